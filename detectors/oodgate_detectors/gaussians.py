@@ -1,0 +1,71 @@
+"""One Gaussian a class with a shared covariance, fitted whole or with folds held out."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from oodgate_detectors.arrays import Floats, Ints, labelled_unit_rows, squared_distances
+from oodgate_detectors.errors import DetectorError
+
+EPSILON = float(np.finfo(np.float64).eps)
+
+
+@dataclass(frozen=True, eq=False)
+class ClassGaussians:
+    """Class means and the eigendecomposition of S, from which every shrinkage follows cheaply."""
+
+    means: Floats
+    variances: Floats
+    axes: Floats
+
+    @classmethod
+    def fit(cls, rows: Floats, labels: Ints) -> Self:
+        classes, positions = np.unique(labels, return_inverse=True)
+        means = np.stack([rows[labels == label].mean(axis=0) for label in classes])
+        residuals = rows - means[positions]
+        variances, axes = np.linalg.eigh(residuals.T @ residuals / len(rows))
+        if variances.sum() < EPSILON:
+            raise DetectorError("nothing varies within the classes: add more, different images")
+        return cls(means, np.maximum(variances, 0), axes)
+
+    def _scales(self, shrinkage: float) -> Floats:
+        """Inverse standard deviations along the axes; zero where the pseudo-inverse drops one."""
+        if not 0 <= shrinkage <= 1:
+            raise DetectorError(f"shrinkage must be from 0 to 1, not {shrinkage}")
+        shrunk = (1 - shrinkage) * self.variances + shrinkage * self.variances.mean()
+        kept = shrunk > shrunk.max() * len(shrunk) * EPSILON
+        return np.where(kept, shrunk, np.inf) ** -0.5
+
+    def precision(self, shrinkage: float) -> Floats:
+        whitening = self.axes * self._scales(shrinkage)
+        return whitening @ whitening.T
+
+    def distances(self, rows: Floats, shrinkages: Sequence[float]) -> Iterator[Floats]:
+        """The (n, K) squared Mahalanobis distances under each shrinkage in turn."""
+        turned_rows, turned_means = rows @ self.axes, self.means @ self.axes
+        for scales in map(self._scales, shrinkages):
+            yield squared_distances(turned_rows * scales, turned_means * scales)
+
+
+class OutOfFold:
+    """Measures each row against Gaussians that were fitted without its fold."""
+
+    def __init__(self, features: ArrayLike, labels: ArrayLike, folds: ArrayLike) -> None:
+        self._rows, self.labels = labelled_unit_rows(features, labels)
+        held_out = [np.equal(folds, fold) for fold in np.unique(folds)]
+        self._class_count = int(self.labels.max()) + 1
+        if any(len(np.unique(self.labels[~held])) < self._class_count for held in held_out):
+            raise DetectorError("every class needs rows in at least two folds")
+        self._fits = [
+            (held, ClassGaussians.fit(self._rows[~held], self.labels[~held])) for held in held_out
+        ]
+
+    def distances(self, shrinkage: float) -> Floats:
+        """The (n, K) squared Mahalanobis++ distances."""
+        distances = np.empty((len(self._rows), self._class_count))
+        for held, gaussians in self._fits:
+            (distances[held],) = gaussians.distances(self._rows[held], [shrinkage])
+        return distances
