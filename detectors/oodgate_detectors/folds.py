@@ -49,7 +49,7 @@ def assign_folds(features: ArrayLike, labels: ArrayLike) -> Folds:
 
     def log_distances(folds: Ints) -> Floats:
         nearest = OutOfFold(rows, labels, folds).distances(TWIN_SENSITIVE_SHRINKAGE).min(axis=1)
-        return np.log(np.asarray(nearest + 1e-9))
+        return np.asarray(np.log(nearest + 1e-9))
 
     growth = log_distances(by_cluster) - log_distances(by_copy)
     # One class's own figure is noisy, so the whole set's counts for half.

@@ -26,17 +26,17 @@ class ClassGaussians:
         classes, positions = np.unique(labels, return_inverse=True)
         means = np.stack([rows[labels == label].mean(axis=0) for label in classes])
         residuals = rows - means[positions]
-        variances, axes = np.linalg.eigh(residuals.T @ residuals / len(rows))
-        if variances.sum() < EPSILON:
+        if residuals.var(axis=0).sum() < EPSILON:
             raise DetectorError("nothing varies within the classes: add more, different images")
-        return cls(means, np.maximum(variances, 0), axes)
+        return cls(means, *_principal_axes(residuals / np.sqrt(len(rows))))
 
     def _scales(self, shrinkage: float) -> Floats:
         """Inverse standard deviations along the axes; zero where the pseudo-inverse drops one."""
         if not 0 <= shrinkage <= 1:
             raise DetectorError(f"shrinkage must be from 0 to 1, not {shrinkage}")
-        shrunk = (1 - shrinkage) * self.variances + shrinkage * self.variances.mean()
-        kept = shrunk > shrunk.max() * len(shrunk) * EPSILON
+        width = len(self.axes)
+        shrunk = (1 - shrinkage) * self.variances + shrinkage * self.variances.sum() / width
+        kept = shrunk > shrunk.max() * width * EPSILON
         return np.where(kept, shrunk, np.inf) ** -0.5
 
     def precision(self, shrinkage: float) -> Floats:
@@ -48,6 +48,20 @@ class ClassGaussians:
         turned_rows, turned_means = rows @ self.axes, self.means @ self.axes
         for scales in map(self._scales, shrinkages):
             yield squared_distances(turned_rows * scales, turned_means * scales)
+
+
+def _principal_axes(residuals: Floats) -> tuple[Floats, Floats]:
+    """Variances and axes of `residuals' residuals`, from the smaller of the two Gram matrices."""
+    count, width = residuals.shape
+    if count >= width:
+        variances, axes = np.linalg.eigh(residuals.T @ residuals)
+        return np.maximum(variances, 0), axes
+    variances, weights = np.linalg.eigh(residuals @ residuals.T)
+    spanned = variances > variances.max() * width * EPSILON
+    axes = residuals.T @ (weights[:, spanned] / np.sqrt(variances[spanned]))
+    # The remaining directions share one variance, so their projector serves in place of a basis.
+    remainder = np.eye(width) - axes @ axes.T
+    return np.r_[variances[spanned], np.zeros(width)], np.hstack([axes, remainder])
 
 
 class OutOfFold:

@@ -1,0 +1,175 @@
+"""The command line. Each command imports its own work, so that `--help` is quick."""
+
+import logging
+import sys
+from contextlib import suppress
+from importlib.metadata import version
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from oodgate.errors import OodgateError
+from oodgate.options import DEFAULT_BACKBONE, DEFAULT_TPR, Crop, Device, Dtype, RowFormat
+from oodgate.terminal import printable, table
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+DEVICE = Option(help="auto takes a CUDA GPU if there is one.")
+DTYPE = Option(help="auto takes the fastest float type that gives the gate's features.")
+GateFile = Annotated[Path, Argument(metavar="GATE", help="A gate file.")]
+Data = Annotated[Path, Argument(metavar="DATA", help="A folder with one subfolder a class.")]
+Output = Annotated[Path, Option("--output", "-o", help="Where to write the gate.")]
+OtherTpr = Annotated[float | None, Option(help="The TPR to aim for, if not the gate's own.")]
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(version("oodgate"))
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    _: Annotated[
+        bool, Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Image classification that knows when to say "I don't know"."""
+
+
+@app.command()
+def fit(
+    data: Data,
+    output: Output = Path("artifacts/gate.safetensors"),
+    val: Annotated[Path | None, Option(help="Separate class folders to calibrate on.")] = None,
+    tpr: Annotated[float, Option(help="The share of known images to accept.")] = DEFAULT_TPR,
+    backbone: Annotated[
+        str, Option(help="A timm name, hf-hub:OWNER/NAME or local-dir:FOLDER.")
+    ] = DEFAULT_BACKBONE,
+    checkpoint: Annotated[
+        Path | None, Option(help="Your own weights for the --backbone architecture.")
+    ] = None,
+    labels: Annotated[
+        Path | None, Option(help="The head's class names, one a line, in its order.")
+    ] = None,
+    unseen: Annotated[
+        bool, Option("--unseen", help="State that the backbone was not trained on DATA.")
+    ] = False,
+    embed_backbone: Annotated[
+        bool, Option("--embed-backbone", help="Keep the weights in the gate, to serve offline.")
+    ] = False,
+    shrinkage: Annotated[
+        str, Option(metavar="auto|0..1", help="Of the covariance; 0 is Mahalanobis++ as published.")
+    ] = "auto",
+    image_size: Annotated[
+        int | None, Option(min=16, max=4096, help="The input's side, if not the backbone's own.")
+    ] = None,
+    crop: Annotated[Crop | None, Option(help="How to crop, if not the backbone's way.")] = None,
+    device: Annotated[Device, DEVICE] = "auto",
+    dtype: Annotated[Dtype, DTYPE] = "auto",
+) -> None:
+    """Fit a gate on labelled images."""
+    from oodgate.offline.fit import fit
+
+    amount: Any = shrinkage
+    with suppress(ValueError):
+        amount = float(shrinkage)
+    report = fit(
+        data,
+        output,
+        val=val,
+        tpr=tpr,
+        backbone=backbone,
+        checkpoint=checkpoint,
+        labels=labels,
+        unseen=unseen,
+        embed_backbone=embed_backbone,
+        shrinkage=amount,
+        image_size=image_size,
+        crop=crop,
+        device=device,
+        dtype=dtype,
+        progress=True,
+    )
+    print(report, f"Wrote {printable(str(output))}", sep="\n")
+
+
+@app.command()
+def calibrate(
+    gate: GateFile,
+    data: Data,
+    output: Output,
+    tpr: OtherTpr = None,
+    device: Annotated[Device, DEVICE] = "auto",
+    dtype: Annotated[Dtype, DTYPE] = "auto",
+) -> None:
+    """Set a new threshold from known images that were not fitted."""
+    from oodgate.offline.calibrate import calibrate
+
+    report = calibrate(gate, data, output, tpr=tpr, device=device, dtype=dtype)
+    print(report, f"Wrote {printable(str(output))}", sep="\n")
+
+
+@app.command()
+def serve(
+    gate: Annotated[
+        Path | None, Argument(metavar="[GATE]", help="A gate file, if not the example gate.")
+    ] = None,
+    host: Annotated[str | None, Option(help="The address, if not 127.0.0.1.")] = None,
+    port: Annotated[int | None, Option(help="The port, if not 8000.")] = None,
+    device: Annotated[Device | None, DEVICE] = None,
+    dtype: Annotated[Dtype | None, DTYPE] = None,
+) -> None:
+    """Answer over HTTP. Each option is also an OODGATE_* variable."""
+    from oodgate.service.server import serve
+    from oodgate.service.settings import Settings
+
+    serve(Settings.with_options(gate=gate, host=host, port=port, device=device, dtype=dtype))
+
+
+@app.command()
+def classify(
+    gate: GateFile,
+    paths: Annotated[list[Path], Argument(metavar="PATH...", help="Images, or folders of them.")],
+    row_format: Annotated[RowFormat, Option("--format", help="How to write rows.")] = "jsonl",
+    tpr: OtherTpr = None,
+    device: Annotated[Device, DEVICE] = "auto",
+    dtype: Annotated[Dtype, DTYPE] = "auto",
+) -> None:
+    """Write a row for each image. Exits with 1 if a file failed."""
+    from oodgate.gate.gate import Gate
+    from oodgate.offline.classify import find_files, write_rows
+
+    files = find_files(paths)
+    loaded = Gate.load(gate, device=device, dtype=dtype)
+    if failures := write_rows(loaded, files, sys.stdout, row_format, tpr):
+        raise OodgateError(f"{failures} of {len(files)} files failed: their rows say why")
+
+
+@app.command()
+def inspect(
+    gate: GateFile, as_json: Annotated[bool, Option("--json", help="All of it, as JSON.")] = False
+) -> None:
+    """Check a gate file and show what it holds."""
+    from oodgate.gate.describe import describe
+    from oodgate.gate.file import read_gate
+
+    info = read_gate(gate).info
+    print(info.model_dump_json(indent=2) if as_json else table(describe(info)))
+
+
+def main() -> None:
+    logger = logging.getLogger("oodgate")
+    logger.addHandler(logging.StreamHandler())
+    logger.setLevel(logging.INFO)
+    try:
+        app(prog_name="oodgate")
+    except OodgateError as error:
+        sys.exit(f"Error: {printable(str(error))}")

@@ -1,0 +1,36 @@
+"""Errors whose message names the cause and the fix, and whose `status` suits an HTTP answer."""
+
+
+class OodgateError(Exception):
+    """The base of all errors that oodgate raises on purpose."""
+
+    status = 422
+
+    def __init__(self, message: str, *, status: int | None = None) -> None:
+        super().__init__(message)
+        if status is not None:
+            self.status = status
+
+
+class ImageError(OodgateError):
+    """One image cannot be read."""
+
+
+class DataError(OodgateError):
+    """A folder of images cannot support the fit or calibration asked for."""
+
+
+class GateError(OodgateError):
+    """A gate file cannot be read or written."""
+
+
+class BackboneError(OodgateError):
+    """The backbone cannot be found, loaded or run as it was fitted."""
+
+    status = 500
+
+
+def first_line(error: BaseException) -> str:
+    """A library's complaint, cut to fit inside one of our own messages."""
+    lines = str(error).strip().splitlines()
+    return lines[0][:160].rstrip(".:") if lines else type(error).__name__

@@ -1,0 +1,1 @@
+"""Features to a verdict, and the gate file."""

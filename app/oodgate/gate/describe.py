@@ -1,0 +1,37 @@
+"""A gate in a few lines of text."""
+
+from collections.abc import Sequence
+
+from oodgate.gate.metadata import GateInfo
+
+MOST_LISTED = 10
+
+
+def listing(items: Sequence[str], most: int = MOST_LISTED) -> str:
+    rest = f" and {len(items) - most} more" if len(items) > most else ""
+    return ", ".join(items[:most]) + rest
+
+
+def describe(info: GateInfo) -> list[tuple[str, str]]:
+    calibration, preprocessing = info.calibration, info.preprocessing
+    held_out = "out of fold" if calibration.source == "folds" else "on separate images"
+    head = "the backbone's own head" if info.head.kind == "backbone" else "a fitted linear head"
+    low, high = calibration.expected_tpr_interval
+    return [
+        ("Gate", f"{info.gate}, format version {info.format_version}"),
+        (
+            "Backbone",
+            f"{info.backbone.name}, {preprocessing.width} x {preprocessing.height} px, "
+            f"{info.features} features, {calibration.dtype}",
+        ),
+        ("Classes", f"{len(info.labels)}: {listing(info.labels)}"),
+        ("Images", f"{sum(info.fit.images_per_class)} fitted"),
+        ("Accuracy", f"{calibration.accuracy:.1%} {held_out}, with {head}"),
+        ("Detector", f"{info.detector.name}, shrinkage {info.detector.shrinkage:g}"),
+        (
+            "Threshold",
+            f"{calibration.threshold:.2f} for {100 * calibration.tpr:g}% TPR, "
+            f"from {calibration.images} scores {held_out}",
+        ),
+        ("Expected TPR", f"{calibration.expected_tpr:.1%} (95% interval {low:.1%} to {high:.1%})"),
+    ]

@@ -1,0 +1,44 @@
+"""Refusals of data from which no honest gate follows."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from oodgate.errors import DataError
+from oodgate.gate.describe import listing
+from oodgate.offline.dataset import Dataset
+from oodgate_detectors import DetectorError, rows_needed
+
+
+@contextmanager
+def as_data_error() -> Iterator[None]:
+    try:
+        yield
+    except DetectorError as error:
+        raise DataError(str(error)) from error
+
+
+def require_enough_to_calibrate(dataset: Dataset, tpr: float) -> None:
+    needed, count = rows_needed(tpr), len(dataset.samples)
+    if count < needed:
+        raise DataError(
+            f"a TPR of {tpr} needs at least {needed} different images to calibrate, and "
+            f"{dataset.root} has {count}: add images, or lower --tpr"
+        )
+
+
+def require_two_a_class(dataset: Dataset, labels: Sequence[str]) -> None:
+    counts = Counter(sample.label for sample in dataset.samples)
+    if lacking := [label for label in labels if counts[label] < 2]:
+        raise DataError(
+            f"a class needs at least two different, readable images, and these have fewer: "
+            f"{listing(lacking)}. Add images, or remove the class"
+        )
+
+
+def require_known_labels(dataset: Dataset, labels: Sequence[str]) -> None:
+    if foreign := sorted(set(dataset.labels) - set(labels)):
+        raise DataError(
+            f"{dataset.root} has labels that the gate lacks ({listing(foreign, 5)}): "
+            f"calibrate on its own classes only ({listing(labels, 5)})"
+        )

@@ -1,0 +1,75 @@
+"""Whether the backbone's own head labels the images, and in which order its classes stand."""
+
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from oodgate.errors import DataError
+from oodgate.gate.describe import listing
+from oodgate.offline.dataset import normalise_label
+from oodgate.offline.features import Extracted
+
+if TYPE_CHECKING:
+    from oodgate.vision.resolve import ResolvedBackbone
+
+
+def candidate_orders(
+    backbone: "ResolvedBackbone", folders: list[str], labels_file: Path | None
+) -> list[list[str]]:
+    """The orders that the head's classes may have; none where they are not the data's classes."""
+    if labels_file:
+        return [_read_labels(labels_file, backbone.head_size, folders)]
+    if backbone.head_labels:
+        named = [normalise_label(label) for label in backbone.head_labels]
+        return [named] if sorted(named) == folders else []
+    if backbone.custom and backbone.head_size == len(folders):
+        from timm.utils import natural_key
+
+        # torchvision sorts class folders as strings, and timm naturally.
+        return [folders, sorted(folders, key=natural_key)]
+    return []
+
+
+def choose_order(orders: Sequence[list[str]], images: Extracted) -> list[str]:
+    """The order under which the head is right most often, unless another would do far better."""
+    from scipy.optimize import linear_sum_assignment
+
+    predicted = images.outputs.logits.argmax(axis=1)
+    order = max(orders, key=lambda labels: int(np.sum(images.classes(labels) == predicted)))
+    confusion = np.zeros((len(order), len(order)))
+    np.add.at(confusion, (predicted, images.classes(order)), 1)
+    right = np.trace(confusion)
+    outputs, classes = linear_sum_assignment(confusion, maximize=True)
+    best, moved = confusion[outputs, classes].sum(), outputs != classes
+    # Judged on the classes that would move, so that one swapped pair among many is caught.
+    if best - right > max(4, confusion[:, moved].sum() / 4):
+        raise DataError(
+            f"the backbone's head labels {right / len(predicted):.0%} of the images rightly, but "
+            f"would reach {best / len(predicted):.0%} with its classes in another order: "
+            "list them in the head's own order with --labels"
+        )
+    return order
+
+
+def _read_labels(path: Path, head_size: int, folders: list[str]) -> list[str]:
+    try:
+        lines = path.read_text(encoding="utf-8-sig").splitlines()
+    except (OSError, UnicodeError) as error:
+        raise DataError(f"cannot read {path}: give a UTF-8 file with one label a line") from error
+    labels = [normalise_label(line.strip()) for line in lines if line.strip()]
+    if len(labels) != head_size:
+        raise DataError(
+            f"{path} lists {len(labels)} labels, and the backbone's head has {head_size}: "
+            "give one label a line, in the head's order"
+        )
+    if repeated := [label for label, count in Counter(labels).items() if count > 1]:
+        raise DataError(f"{path} repeats {listing(repeated)}: give each class its own name")
+    if unmatched := sorted(set(labels) ^ set(folders)):
+        raise DataError(
+            f"{path} and the class folders differ in {listing(unmatched)}: "
+            "give each label a folder of the same name"
+        )
+    return labels

@@ -1,0 +1,96 @@
+"""What a person should know about a gate that was just made. None of it goes into the file."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from oodgate.gate.describe import describe, listing
+from oodgate.gate.gate import Gate
+from oodgate.gate.metadata import GateInfo
+from oodgate.offline.dataset import Dataset
+from oodgate.offline.evidence import Evidence
+from oodgate.terminal import table
+
+THIN_IMAGES = 20
+WEAK_ACCURACY = 0.8
+WEAK_TPR_SHORTFALL = 0.1
+FEWEST_TO_JUDGE = 5
+FILES_SHOWN = 10
+
+
+class ScoredFile(NamedTuple):
+    path: Path
+    label: str
+    score: float
+
+
+@dataclass(frozen=True, eq=False)
+class Report:
+    """The gate, ready to classify, and what was found on the way. `str()` is the summary.
+
+    `strangest` ranks every image, least familiar first. `skipped` maps reasons to files.
+    """
+
+    gate: Gate
+    strangest: list[ScoredFile]
+    skipped: dict[str, list[Path]]
+    findings: list[tuple[str, str]] = field(repr=False)
+
+    def __str__(self) -> str:
+        rows = describe(self.gate.info) + self.findings
+        for reason, paths in self.skipped.items():
+            names = listing([str(path) for path in paths], FILES_SHOWN)
+            rows.append(("Skipped", f"{len(paths)} ({reason}): {names}"))
+        rows.append(("Strangest", "look at these: a few wrong files open the gate to others"))
+        rows += [("", f"{file.score:9.1f}  {file.path}") for file in self.strangest[:FILES_SHOWN]]
+        return table(rows)
+
+
+def rank_files(dataset: Dataset, evidence: Evidence) -> list[ScoredFile]:
+    files = (
+        ScoredFile(sample.path, sample.label, float(score))
+        for sample, score in zip(dataset.samples, evidence.scores, strict=True)
+    )
+    return sorted(files, key=lambda file: file.score)
+
+
+def skipped_files(datasets: Sequence[Dataset]) -> dict[str, list[Path]]:
+    skipped: dict[str, list[Path]] = {}
+    for dataset in datasets:
+        for reason, paths in dataset.skipped.items():
+            skipped.setdefault(reason, []).extend(paths)
+    return skipped
+
+
+def class_findings(info: GateInfo, evidence: Evidence) -> list[tuple[str, str]]:
+    """Classes with few images, often mislabelled or rejected, or absent from the calibration."""
+    thin, weak, absent = [], [], []
+    for index, label in enumerate(info.labels):
+        if (count := info.fit.images_per_class[index]) < THIN_IMAGES:
+            thin.append(f"{label} ({count})")
+        members = evidence.classes == index
+        if not members.any():
+            absent.append(label)
+        if members.sum() < FEWEST_TO_JUDGE:
+            continue
+        right = np.mean(evidence.predicted[members] == index)
+        accepted = np.mean(evidence.scores[members] >= info.calibration.threshold)
+        if right < WEAK_ACCURACY or accepted < info.calibration.tpr - WEAK_TPR_SHORTFALL:
+            weak.append(
+                (min(right, accepted), f"{label} ({right:.0%} right, {accepted:.0%} accepted)")
+            )
+    findings = [
+        ("Thin classes", f"under {THIN_IMAGES} images: {listing(thin)}" if thin else "none"),
+        ("Weak classes", listing([text for _, text in sorted(weak)], 5) or "none"),
+    ]
+    if absent:
+        findings.append(
+            ("Uncalibrated", f"no images of {listing(absent)}, so their TPR is unknown")
+        )
+    if info.fit.repeated_shots and evidence.source == "folds":
+        advice = "many shots look repeated, so the TPR is less sure: add --val from another day"
+        findings.append(("Repeats", advice))
+    return findings

@@ -1,0 +1,21 @@
+"""Named arrays, as safetensors stores them."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Tensors: TypeAlias = dict[str, NDArray[Any]]
+
+
+def digest(tensors: Tensors, texts: Mapping[str, str] | None = None) -> str:
+    """A SHA-256 of the content, whatever its order or the format of the file that held it."""
+    names = sorted(tensors)
+    layout = [[name, tensors[name].dtype.name, tensors[name].shape] for name in names]
+    hasher = hashlib.sha256(json.dumps([sorted((texts or {}).items()), layout]).encode())
+    for name in names:
+        hasher.update(np.ascontiguousarray(tensors[name]).data)
+    return hasher.hexdigest()

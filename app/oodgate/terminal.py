@@ -1,0 +1,13 @@
+"""Text for a terminal, in which file and class names stay text."""
+
+from collections.abc import Sequence
+
+
+def printable(text: str) -> str:
+    """Spell out control characters and undecodable bytes."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def table(rows: Sequence[tuple[str, str]]) -> str:
+    width = max(len(heading) for heading, _ in rows)
+    return "\n".join(f"{heading:{width}}  {printable(text)}" for heading, text in rows)

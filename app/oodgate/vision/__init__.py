@@ -1,0 +1,1 @@
+"""Bytes to features: decoding, preprocessing, the backbone and its runtimes."""

@@ -1,0 +1,64 @@
+"""Synthetic images whose features tell whether a runtime computes what was fitted."""
+
+import io
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageDraw
+
+from oodgate.errors import BackboneError
+from oodgate.vision.decode import decode
+from oodgate.vision.preprocessing import Preprocessing
+from oodgate.vision.runtime import Runtime
+
+LOWEST_COSINE = 0.995
+
+
+@dataclass(frozen=True, eq=False)
+class Probes:
+    """Encoded files and their features. Gates keep the files, so the drawing is free to change."""
+
+    images: Sequence[bytes]
+    features: NDArray[np.float32]
+
+    @classmethod
+    def record(cls, runtime: Runtime, preprocessing: Preprocessing) -> Self:
+        images = [
+            _draw(1, (1400, 1050), "JPEG"),
+            _draw(2, (300, 400), "PNG"),
+            _draw(3, (96, 64), "PNG"),
+        ]
+        features = _features(images, runtime, preprocessing)
+        if not (np.isfinite(features).all() and features.any(axis=1).all()):
+            raise BackboneError("the backbone gives zero or non-finite features: check its weights")
+        return cls(images, features)
+
+    def reproduced_by(self, runtime: Runtime, preprocessing: Preprocessing) -> bool:
+        found = _features(self.images, runtime, preprocessing)
+        if found.shape != self.features.shape or not np.isfinite(found).all():
+            return False
+        lengths = np.linalg.norm(found, axis=1) * np.linalg.norm(self.features, axis=1)
+        return bool((np.vecdot(found, self.features) > LOWEST_COSINE * lengths).all())
+
+
+def _features(
+    images: Sequence[bytes], runtime: Runtime, preprocessing: Preprocessing
+) -> NDArray[np.float32]:
+    batches = (np.stack([decode(image, preprocessing)]) for image in images)
+    return np.concatenate([runtime.run(batch).features for batch in batches])
+
+
+def _draw(seed: int, size: tuple[int, int], file_format: str) -> bytes:
+    random = np.random.default_rng(seed)
+    image = Image.new("RGB", size, (150, 130, 110))
+    draw = ImageDraw.Draw(image)
+    for shape in [draw.rectangle, draw.ellipse] * 12:
+        corner = random.random(2) * size * 0.8
+        box = [*corner, *(corner + random.uniform(0.05, 0.4, 2) * size)]
+        shape(box, fill=tuple(random.integers(0, 256, 3).tolist()))
+    file = io.BytesIO()
+    image.save(file, file_format)
+    return file.getvalue()

@@ -1,0 +1,27 @@
+"""What a runtime is: uint8 batches in, float32 features and logits out."""
+
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from oodgate.options import FloatType
+from oodgate.vision.decode import Pixels
+
+
+class Outputs(NamedTuple):
+    """Features (n, d) and the logits of the backbone's own head (n, head size)."""
+
+    features: NDArray[np.float32]
+    logits: NDArray[np.float32]
+
+
+class Runtime(Protocol):
+    """Up to `lanes` threads may call `run` at once, each with up to `max_batch` images."""
+
+    name: str
+    dtype: FloatType
+    lanes: int
+    max_batch: int
+
+    def run(self, pixels: Pixels) -> Outputs: ...

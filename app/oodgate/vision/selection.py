@@ -1,0 +1,95 @@
+"""Choosing the fastest runtime that reproduces a backbone's probe features."""
+
+import ctypes
+import logging
+import sys
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, get_args
+
+from oodgate.errors import BackboneError, OodgateError, first_line
+from oodgate.options import Device, Dtype, FloatType
+from oodgate.vision.backbone import Backbone
+from oodgate.vision.probes import Probes
+from oodgate.vision.runtime import Runtime
+
+if TYPE_CHECKING:
+    from oodgate.vision.network import Network
+
+logger = logging.getLogger(__name__)
+
+FINEST_LAST: tuple[FloatType, ...] = ("bf16", "fp16", "fp32")
+
+
+def open_runtime(
+    backbone: Backbone,
+    probes: Probes,
+    *,
+    device: Device = "auto",
+    dtype: Dtype = "auto",
+    coarsest: FloatType = "bf16",
+    network: "Network | None" = None,
+) -> Runtime:
+    """`auto` takes no type coarser than `coarsest`, whose noise the threshold has seen."""
+    if device not in get_args(Device) or dtype not in get_args(Dtype):
+        raise OodgateError("device must be auto, cpu or cuda, and dtype auto, fp32, bf16 or fp16")
+    allowed = FINEST_LAST[FINEST_LAST.index(coarsest) :] if dtype == "auto" else (dtype,)
+    on_cuda = device != "cpu" and _has_cuda()
+    if device == "cuda" and not on_cuda:
+        raise BackboneError("torch finds no CUDA device: check the driver, or use --device cpu")
+    for runtime in (_cuda_runtimes if on_cuda else _cpu_runtimes)(backbone, allowed, network):
+        if probes.reproduced_by(runtime, backbone.preprocessing):
+            return runtime
+    advice = "fit the gate again here" if dtype in ("auto", "fp32") else "use --dtype auto"
+    raise BackboneError(f"{backbone.spec.name} does not give the expected features here: {advice}")
+
+
+def _has_cuda() -> bool:
+    try:
+        # Asking torch first would import it on every machine that has no GPU.
+        ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+    except OSError:
+        return False
+    import torch
+
+    return torch.cuda.is_available()
+
+
+def _cuda_runtimes(
+    backbone: Backbone, allowed: Sequence[FloatType], network: "Network | None"
+) -> Iterator[Runtime]:
+    from oodgate.vision.network import build_network
+    from oodgate.vision.torch_runtime import TorchRuntime
+
+    network = network or build_network(backbone)
+    # On a GPU fp16 is as fast as bf16, and finer.
+    for dtype in sorted(allowed, key=lambda name: name != "fp16"):
+        yield TorchRuntime(network, "cuda", dtype)
+
+
+def _cpu_runtimes(
+    backbone: Backbone, allowed: Sequence[FloatType], network: "Network | None"
+) -> Iterator[Runtime]:
+    from oodgate.vision.model_cache import CachedModel
+    from oodgate.vision.openvino_runtime import OpenVinoRuntime, convert, cpu_float_types
+
+    dtypes = [dtype for dtype in cpu_float_types() if dtype in allowed]
+    if not dtypes:
+        raise BackboneError(f"this CPU cannot compute in {allowed[0]}: use --dtype auto")
+    cached = CachedModel(backbone)
+    if (model := cached.load()) is not None:
+        yield from (OpenVinoRuntime(model, dtype) for dtype in dtypes)
+
+    from oodgate.vision.network import build_network
+    from oodgate.vision.torch_runtime import TorchRuntime
+
+    network = network or build_network(backbone)
+    try:
+        model = convert(network, backbone.preprocessing)
+        runtimes = (OpenVinoRuntime(model, dtype) for dtype in dtypes)
+        first = next(runtimes)
+        cached.store(model)
+        yield first
+        yield from runtimes
+    except Exception as error:  # Tracing runs the model's own code, which may raise anything.
+        logger.warning("OpenVINO cannot run this model (%s), so torch does", first_line(error))
+    yield TorchRuntime(network, "cpu", dtypes[-1])
