@@ -12,6 +12,7 @@ from oodgate.errors import BackboneError
 from oodgate.tensors import Tensors, digest
 from oodgate.vision import hub
 from oodgate.vision.backbone import Backbone
+from oodgate.vision.class_token import skip_unread_tokens
 from oodgate.vision.preprocessing import Preprocessing
 
 
@@ -67,6 +68,7 @@ def build_network(backbone: Backbone) -> Network:
             f"the weights do not fit {spec.architecture}: "
             "name their architecture with --backbone and their input size with --image-size"
         ) from error
+    skip_unread_tokens(model)
     return Network(model, backbone.preprocessing).eval()
 
 
