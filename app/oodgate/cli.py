@@ -1,6 +1,7 @@
 """The command line. Each command imports its own work, so that `--help` is quick."""
 
 import logging
+import os
 import sys
 from contextlib import suppress
 from importlib.metadata import version
@@ -166,6 +167,8 @@ def inspect(
 
 
 def main() -> None:
+    # The hub's warning for each retry would bury the one line that says what to do.
+    os.environ.setdefault("HF_HUB_VERBOSITY", "error")
     logger = logging.getLogger("oodgate")
     logger.addHandler(logging.StreamHandler())
     logger.setLevel(logging.INFO)

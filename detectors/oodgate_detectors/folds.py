@@ -84,7 +84,7 @@ def _group(rows: Floats) -> tuple[Ints, Ints]:
     if min(copies.max(), clusters.max()) == 1:
         # Identical rows cannot stay together: the class must outlast any one fold's absence.
         return np.arange(len(rows)), np.arange(len(rows))
-    nearest = distances.argmin(axis=1)
+    nearest = np.r_[np.arange(len(anchors)), distances[len(anchors) :].argmin(axis=1)]
     return copies[nearest], clusters[nearest]
 
 

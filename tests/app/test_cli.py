@@ -1,0 +1,54 @@
+import csv
+import json
+
+import pytest
+
+from tests.helpers import SMALL_OPTIONS, assert_refused, run
+
+
+def test_fit_then_inspect(train, gate, tmp_path):
+    fitted = run("fit", train, *SMALL_OPTIONS, cwd=tmp_path)
+    inspected = run("inspect", tmp_path / "artifacts" / "gate.safetensors")
+    assert "250/250" in fitted.stderr
+    assert gate.info.gate in inspected.stdout
+    for heading in ("Accuracy", "Threshold", "Expected TPR", "Weak classes", "Strangest"):
+        assert heading in fitted.stdout
+
+
+def test_classify_exits_0_on_rejects_and_1_on_failures(gate_file, photo, tmp_path):
+    photo.save(tmp_path / "=1+1.jpg")
+    assert run("classify", gate_file, tmp_path).returncode == 0
+    result = run("classify", gate_file, "absent.jpg", "=1+1.jpg", cwd=tmp_path)
+    failed, rejected = map(json.loads, result.stdout.splitlines())
+    assert result.returncode == 1
+    assert list(failed) == ["path", "error"]
+    assert (rejected["path"], rejected["decision"]) == ("=1+1.jpg", "reject")
+
+    table = run("classify", gate_file, "=1+1.jpg", "--format", "csv", cwd=tmp_path).stdout
+    (row,) = csv.DictReader(table.splitlines())
+    assert (row["path"], float(row["score"])) == ("'=1+1.jpg", rejected["score"])
+
+
+@pytest.mark.parametrize(
+    ("options", "phrase"),
+    [
+        (["--val", "absent"], "no folder at absent"),
+        (["--tpr", "0.999"], "at least 999"),
+        (["--tpr", "95"], "such as 0.95"),
+        (["--shrinkage", "much"], "from 0 to 1"),
+        (["--backbone", "resnet_18"], "did you mean"),
+        (["--checkpoint", "absent.pth"], "no checkpoint"),
+    ],
+)
+def test_a_refused_fit_leaves_the_previous_gate(train, gate_file, options, phrase):
+    before = gate_file.read_bytes()
+    assert_refused(run("fit", train, "-o", gate_file, *options), phrase)
+    assert gate_file.read_bytes() == before
+
+
+def test_missing_and_foreign_files(train, tmp_path):
+    (tmp_path / "notes").write_text("not a gate")
+    assert_refused(run("fit", tmp_path / "absent", cwd=tmp_path), "no folder")
+    assert_refused(run("inspect", tmp_path / "absent"), "no gate file")
+    assert_refused(run("classify", tmp_path / "notes", train), "not a gate")
+    assert_refused(run("serve", tmp_path / "notes", "--port", 0), "not a gate")
