@@ -1,5 +1,7 @@
 """Skipping work that cannot reach the output of a ViT that reads only its class token."""
 
+from typing import Any
+
 import torch
 from timm.models.vision_transformer import Block, VisionTransformer
 
@@ -18,7 +20,7 @@ class ClassTokenBlock(torch.nn.Module):
         return result
 
 
-def skip_unread_tokens(model: torch.nn.Module) -> None:
+def skip_unread_tokens(model: Any) -> None:
     """Exact types only, since a subclass may read other tokens."""
     is_token_vit = type(model) is VisionTransformer and model.global_pool == "token"
     if is_token_vit and type(model.blocks[-1]) is Block:
