@@ -78,8 +78,19 @@ class OutOfFold:
         ]
 
     def distances(self, shrinkage: float) -> Floats:
-        """The (n, K) squared Mahalanobis++ distances."""
+        """The (n, K) squared Mahalanobis++ distances, on the scale of a fit to all rows."""
         distances = np.empty((len(self._rows), self._class_count))
         for held, gaussians in self._fits:
-            (distances[held],) = gaussians.distances(self._rows[held], [shrinkage])
+            (raw,) = gaussians.distances(self._rows[held], [shrinkage])
+            distances[held] = raw * _inflation(self.labels) / _inflation(self.labels[~held])
         return distances
+
+
+def _inflation(labels: Ints) -> Floats:
+    """How far a fit on these rows overstates a fresh row's squared distance, for each class.
+
+    A mean of n rows is itself off by 1/n of the variance, and S, divided by N, is too small by
+    (N - K) / N. With two rows a class, a fold's distances would be nearly twice the gate's.
+    """
+    sizes = np.bincount(labels)
+    return (1 + 1 / sizes) * len(labels) / (len(labels) - len(sizes))

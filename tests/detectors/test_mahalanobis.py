@@ -30,7 +30,18 @@ def test_out_of_fold_distances_come_from_a_fit_without_the_fold():
     folds = np.arange(len(labels)) % 5
     without = MahalanobisPlusPlus.fit(features[folds != 2], labels[folds != 2], shrinkage=0.5)
     found = OutOfFold(features, labels, folds).distances(0.5)
-    np.testing.assert_allclose(found[folds == 2], without.distances(features[folds == 2]))
+    # Classes of 60 and 48 rows inflate distances by 61/59 and 49/47.
+    expected = without.distances(features[folds == 2]) * (61 / 59) / (49 / 47)
+    np.testing.assert_allclose(found[folds == 2], expected)
+
+
+def test_out_of_fold_distances_match_fresh_ones_with_two_rows_a_class():
+    features, labels = blobs(classes=200, per_class=2)
+    folds = np.arange(len(labels)) % 5
+    held_out = OutOfFold(features, labels, folds).distances(0.9).min(axis=1)
+    detector = MahalanobisPlusPlus.fit(features, labels, shrinkage=0.9)
+    fresh = -detector.score(blobs(classes=200, per_class=5, seed=1)[0])
+    assert held_out.mean() == pytest.approx(fresh.mean(), rel=0.1)
 
 
 @pytest.mark.parametrize("row", [[0] * 24, [np.nan] * 24, [np.inf] + [1] * 23, [1] * 23])
