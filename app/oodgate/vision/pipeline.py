@@ -1,5 +1,6 @@
 """Threads that keep a runtime busy: some decode, the others run whatever is waiting."""
 
+import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -7,7 +8,9 @@ from contextlib import suppress
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
+from PIL import Image
 
+from oodgate.errors import BackboneError
 from oodgate.vision.decode import ImageSource, Pixels, decode
 from oodgate.vision.preprocessing import Preprocessing
 from oodgate.vision.runtime import Outputs, Runtime
@@ -31,6 +34,7 @@ class Pipeline:
         self.runtime = runtime
         self.working = True
         self._preprocessing = preprocessing
+        self._process = os.getpid()
         decoders = max(2, runtime.lanes, runtime.max_batch // IMAGES_PER_DECODER)
         self._decoders = ThreadPoolExecutor(decoders, "oodgate-decode")
         self._lanes = ThreadPoolExecutor(runtime.lanes, "oodgate-model")
@@ -38,8 +42,16 @@ class Pipeline:
 
     def submit(self, image: ImageSource, finish: Callable[[Outputs], T]) -> Future[T]:
         """`finish` gets the image's outputs as a batch of one, and gives the future's result."""
+        if os.getpid() != self._process:
+            raise BackboneError(
+                "a gate's threads do not survive a fork: load it in a process started with spawn"
+            )
         future: Future[T] = Future()
-        self._decoders.submit(self._decode, image, finish, future)
+        if isinstance(image, Image.Image):
+            # Now, because the caller may close the image or move to its next frame.
+            self._decode(image, finish, future)
+        else:
+            self._decoders.submit(self._decode, image, finish, future)
         return future
 
     def stream(

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageSequence
 from safetensors.numpy import load_file
 
 from oodgate import BackboneError, Gate, ImageError, OodgateError
@@ -48,3 +48,18 @@ def test_the_example_gate_rejects_a_landscape(photo):
     gate = Gate.load()
     assert "dress" in gate.info.labels
     assert gate.classify(photo).decision == "reject"
+
+
+def test_each_frame_of_a_reused_image_gets_its_own_verdict(gate, fresh, tmp_path):
+    files = files_in(fresh)[::30]
+    first, *rest = (Image.open(file).convert("L") for file in files)
+    first.save(tmp_path / "pages.tif", save_all=True, append_images=rest)
+    with Image.open(tmp_path / "pages.tif") as pages:
+        verdicts = list(gate.classify_many(ImageSequence.Iterator(pages)))
+    assert verdicts == list(gate.classify_many(files))
+
+
+def test_use_after_a_fork_is_an_error_not_a_hang(gate, photo, monkeypatch):
+    monkeypatch.setattr("os.getpid", lambda: -1)
+    with pytest.raises(BackboneError, match="fork"):
+        gate.classify(photo)
