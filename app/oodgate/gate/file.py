@@ -2,7 +2,6 @@
 
 import json
 import os
-from contextlib import suppress
 from pathlib import Path
 
 from safetensors import SafetensorError, safe_open
@@ -58,15 +57,21 @@ def _check_header(path: Path, header: dict[str, str]) -> None:
 
 
 def check_writable(path: Path) -> None:
-    """Refuse a bad destination before the work, not after it."""
+    """Refuse a bad destination before the work, and never replace what is not a gate."""
+    if path.exists() and not (path.is_file() and _is_replaceable(path)):
+        raise GateError(f"{path} exists and is not a gate: choose another name with -o")
     folder = next(parent for parent in path.resolve().parents if parent.exists())
     if not (folder.is_dir() and os.access(folder, os.W_OK)):
         raise GateError(f"cannot write into {folder}: choose another place with -o")
-    if path.exists() and not path.is_file():
-        raise GateError(f"{path} is not a file: give -o a name such as gate.safetensors")
-    with suppress(SafetensorError, OSError), safe_open(path, "numpy") as file:
-        if (file.metadata() or {}).get("format") != FORMAT:
-            raise GateError(f"{path} holds weights, not a gate: choose another name with -o")
+
+
+def _is_replaceable(path: Path) -> bool:
+    try:
+        with safe_open(path, "numpy") as file:
+            return (file.metadata() or {}).get("format") == FORMAT
+    except SafetensorError:
+        # A damaged gate, or the empty file that mktemp leaves.
+        return path.suffix == ".safetensors" or not path.stat().st_size
 
 
 def write_gate(gate: SealedGate, path: Path) -> None:

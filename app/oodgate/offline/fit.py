@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Literal, TypeAlias
 
 import numpy as np
 
-from oodgate.errors import DataError, GateError, OodgateError
+from oodgate.errors import DataError, OodgateError
 from oodgate.gate.content import GateContent
 from oodgate.gate.file import check_writable, write_gate
 from oodgate.gate.gate import Gate
@@ -51,7 +51,7 @@ def fit(
     if shrinkage != "auto" and not (isinstance(shrinkage, int | float) and 0 <= shrinkage <= 1):
         raise OodgateError(f"shrinkage must be auto or a number from 0 to 1, not {shrinkage!r}")
     if output:
-        _check_output(Path(output), [Path(path) for path in (checkpoint, labels) if path])
+        check_writable(Path(output))
     train_set = read_dataset(Path(data))
     val_set = _read_validation(Path(val), train_set) if val else None
     names = train_set.labels
@@ -126,12 +126,6 @@ def fit(
     return Report(
         Gate(sealed, pipeline), rank_files(train_set, parts.out_of_fold), skipped, findings
     )
-
-
-def _check_output(output: Path, inputs: list[Path]) -> None:
-    check_writable(output)
-    if output.resolve() in [path.resolve() for path in inputs]:
-        raise GateError(f"the gate would replace its own input {output}: choose another with -o")
 
 
 def _read_validation(root: Path, train_set: Dataset) -> Dataset:

@@ -78,9 +78,12 @@ def test_a_failed_write_leaves_the_previous_gate(gate_file, tmp_path, monkeypatc
     assert [file.read_text() for file in tmp_path.iterdir()] == ["previous"]
 
 
-def test_weights_and_folders_are_not_overwritten(tmp_path):
+def test_only_a_gate_is_overwritten(gate_file, tmp_path):
     save_file({"weight": np.ones(1)}, tmp_path / "model.safetensors")
-    with pytest.raises(GateError, match="holds weights"):
-        check_writable(tmp_path / "model.safetensors")
-    with pytest.raises(GateError, match="not a file"):
-        check_writable(tmp_path)
+    (tmp_path / "model.pth").write_text("weights")
+    for path in (tmp_path / "model.safetensors", tmp_path / "model.pth", tmp_path):
+        with pytest.raises(GateError, match="exists and is not a gate"):
+            check_writable(path)
+    (tmp_path / "damaged.safetensors").write_bytes(gate_file.read_bytes()[:99])
+    for path in (gate_file, tmp_path / "damaged.safetensors"):
+        check_writable(path)
