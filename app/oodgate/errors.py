@@ -30,7 +30,7 @@ class BackboneError(OodgateError):
     status = 500
 
 
-def first_line(error: BaseException) -> str:
+def first_line(error: BaseException | str) -> str:
     """A library's complaint, cut to fit inside one of our own messages."""
     lines = str(error).strip().splitlines()
     return lines[0][:160].rstrip(".:") if lines else type(error).__name__

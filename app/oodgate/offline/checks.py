@@ -31,7 +31,7 @@ def require_two_a_class(dataset: Dataset, labels: Sequence[str]) -> None:
     counts = Counter(sample.label for sample in dataset.samples)
     if lacking := [label for label in labels if counts[label] < 2]:
         raise DataError(
-            f"a class needs at least two different, readable images, and these have fewer: "
+            f"a class needs at least two readable images of its own, and these have fewer: "
             f"{listing(lacking)}. Add images, or remove the class"
         )
 
@@ -40,5 +40,5 @@ def require_known_labels(dataset: Dataset, labels: Sequence[str]) -> None:
     if foreign := sorted(set(dataset.labels) - set(labels)):
         raise DataError(
             f"{dataset.root} has labels that the gate lacks ({listing(foreign, 5)}): "
-            f"calibrate on its own classes only ({listing(labels, 5)})"
+            f"keep only folders named as its classes ({listing(labels, 5)})"
         )

@@ -34,6 +34,8 @@ class Dataset:
 
     root: Path
     samples: list[Sample] = field(default_factory=list)
+    # Also those whose files were all left out, so that no class vanishes unnoticed.
+    folder_labels: list[str] = field(default_factory=list)
     skipped: defaultdict[str, list[Path]] = field(default_factory=lambda: defaultdict(list))
 
     @property
@@ -83,6 +85,7 @@ def read_dataset(root: Path) -> Dataset:
     elif loose:
         dataset.skipped["outside the class folders"] = loose
 
+    dataset.folder_labels = sorted({normalise_label(f.name) for f in folders if folders[f]})
     by_content = defaultdict(list)
     for folder, files in folders.items():
         label = normalise_label(folder.name)

@@ -2,7 +2,7 @@
 
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, TypeAlias
+from typing import TYPE_CHECKING, Literal, TypeAlias, get_args
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from oodgate.offline.dataset import Dataset, read_dataset
 from oodgate.offline.estimate import estimate
 from oodgate.offline.features import extract
 from oodgate.offline.own_head import candidate_orders, choose_order
-from oodgate.offline.report import Report, class_findings, rank_files, skipped_files
+from oodgate.offline.report import Report, class_findings, fit_findings, rank_files, skipped_files
 from oodgate.options import DEFAULT_BACKBONE, DEFAULT_TPR, Crop, Device, Dtype
 from oodgate.vision.pipeline import Pipeline
 from oodgate.vision.probes import Probes
@@ -50,11 +50,13 @@ def fit(
     """Fit a gate on `data` and, if `output` is given, write it there. See `oodgate fit --help`."""
     if shrinkage != "auto" and not (isinstance(shrinkage, int | float) and 0 <= shrinkage <= 1):
         raise OodgateError(f"shrinkage must be auto or a number from 0 to 1, not {shrinkage!r}")
+    if crop not in (None, *get_args(Crop)) or not 16 <= (image_size or 16) <= 4096:
+        raise OodgateError("crop must be center, squash or border, and image_size 16 to 4096")
     if output:
         check_writable(Path(output))
     train_set = read_dataset(Path(data))
     val_set = _read_validation(Path(val), train_set) if val else None
-    names = train_set.labels
+    names = train_set.folder_labels
     checks.require_enough_to_calibrate(val_set or train_set, tpr)
     checks.require_two_a_class(train_set, names)
 
@@ -68,21 +70,23 @@ def fit(
         crop=crop,
     )
     orders = candidate_orders(resolved, names, Path(labels) if labels else None)
-    own_head = bool(orders)
-    backbone_saw_train = (own_head or resolved.custom) and not unseen
+    backbone_saw_train = bool(orders or resolved.custom) and not unseen
     if backbone_saw_train and not val_set:
         raise DataError(
             "the backbone may have been trained on these images, and would then reject most fresh "
             "ones: give images that it never saw with --val, or say that it saw none with --unseen"
         )
     pipeline, probes = start_backbone(resolved, device, dtype)
-    train = extract(train_set, pipeline, logits=own_head, progress=progress)
-    held_out = extract(val_set, pipeline, logits=own_head, progress=progress) if val_set else None
+    train = extract(train_set, pipeline, logits=bool(orders), progress=progress)
+    held_out = (
+        extract(val_set, pipeline, logits=bool(orders), progress=progress) if val_set else None
+    )
     # Again, now that unreadable files are out.
     checks.require_enough_to_calibrate(val_set or train_set, tpr)
     checks.require_two_a_class(train_set, names)
-    if own_head:
-        names = choose_order(orders, train)
+    guessed = not (labels or resolved.head_labels)
+    head_order = choose_order(orders, train, guessed=guessed) if orders else None
+    names, own_head = head_order or names, head_order is not None
 
     parts = estimate(
         train,
@@ -118,7 +122,7 @@ def fit(
     if output:
         write_gate(sealed, Path(output))
 
-    findings = class_findings(sealed.info, parts.calibrating)
+    findings = class_findings(sealed.info, parts.calibrating) + fit_findings(sealed.info, train_set)
     if resolved.custom and resolved.head_size and not own_head:
         reason = f"the backbone's {resolved.head_size} classes are not these {len(names)}"
         findings.append(("Head", f"{reason}, so a new head gives the labels"))

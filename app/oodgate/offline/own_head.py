@@ -33,22 +33,30 @@ def candidate_orders(
     return []
 
 
-def choose_order(orders: Sequence[list[str]], images: Extracted) -> list[str]:
-    """The order under which the head is right most often, unless another would do far better."""
+def choose_order(
+    orders: Sequence[list[str]], images: Extracted, *, guessed: bool
+) -> list[str] | None:
+    """The order under which the head is right most often, unless another would do far better.
+
+    None where the orders were guessed, and the head turns out to be for other classes.
+    """
     from scipy.optimize import linear_sum_assignment
 
     predicted = images.outputs.logits.argmax(axis=1)
     order = max(orders, key=lambda labels: int(np.sum(images.classes(labels) == predicted)))
     confusion = np.zeros((len(order), len(order)))
-    np.add.at(confusion, (predicted, images.classes(order)), 1)
-    right = np.trace(confusion)
+    np.add.at(confusion, (predicted, images.classes(order)), 1 / len(predicted))
     outputs, classes = linear_sum_assignment(confusion, maximize=True)
-    best, moved = confusion[outputs, classes].sum(), outputs != classes
+    right, best = np.trace(confusion), confusion[outputs, classes].sum()
+    chance = confusion.sum(axis=0) @ confusion.sum(axis=1)
+    # Under a fifth of the way from chance to perfect, and under half way in any other order.
+    if guessed and right - chance < (1 - chance) / 5 and best - chance < (1 - chance) / 2:
+        return None
     # Judged on the classes that would move, so that one swapped pair among many is caught.
-    if best - right > max(4, confusion[:, moved].sum() / 4):
+    if best - right > max(4 / len(predicted), confusion[:, outputs != classes].sum() / 4):
         raise DataError(
-            f"the backbone's head labels {right / len(predicted):.0%} of the images rightly, but "
-            f"would reach {best / len(predicted):.0%} with its classes in another order: "
+            f"the backbone's head labels {right:.0%} of the images rightly, but would reach "
+            f"{best:.0%} with its classes in another order: "
             "list them in the head's own order with --labels"
         )
     return order

@@ -67,7 +67,7 @@ def skipped_files(datasets: Sequence[Dataset]) -> dict[str, list[Path]]:
 
 def class_findings(info: GateInfo, evidence: Evidence) -> list[tuple[str, str]]:
     """Classes with few images, often mislabelled or rejected, or absent from the calibration."""
-    thin, weak, absent = [], [], []
+    thin, weak, absent, unjudged = [], [], [], 0
     for index, label in enumerate(info.labels):
         if (count := info.fit.images_per_class[index]) < THIN_IMAGES:
             thin.append(f"{label} ({count})")
@@ -75,6 +75,7 @@ def class_findings(info: GateInfo, evidence: Evidence) -> list[tuple[str, str]]:
         if not members.any():
             absent.append(label)
         if members.sum() < FEWEST_TO_JUDGE:
+            unjudged += 1
             continue
         right = np.mean(evidence.predicted[members] == index)
         accepted = np.mean(evidence.scores[members] >= info.calibration.threshold)
@@ -82,9 +83,10 @@ def class_findings(info: GateInfo, evidence: Evidence) -> list[tuple[str, str]]:
             weak.append(
                 (min(right, accepted), f"{label} ({right:.0%} right, {accepted:.0%} accepted)")
             )
+    caveat = f"; {unjudged} with too few held-out images to judge" if unjudged else ""
     findings = [
         ("Thin classes", f"under {THIN_IMAGES} images: {listing(thin)}" if thin else "none"),
-        ("Weak classes", listing([text for _, text in sorted(weak)], 5) or "none"),
+        ("Weak classes", (listing([text for _, text in sorted(weak)], 5) or "none") + caveat),
     ]
     if absent:
         findings.append(
@@ -93,4 +95,17 @@ def class_findings(info: GateInfo, evidence: Evidence) -> list[tuple[str, str]]:
     if info.fit.repeated_shots and evidence.source == "folds":
         advice = "many shots look repeated, so the TPR is less sure: add --val from another day"
         findings.append(("Repeats", advice))
+    return findings
+
+
+def fit_findings(info: GateInfo, dataset: Dataset) -> list[tuple[str, str]]:
+    """Signs that the fit is not the one that was meant."""
+    findings = []
+    if len(info.labels) == 1 and len({sample.path.parent for sample in dataset.samples}) > 1:
+        advice = f"if the subfolders of {info.labels[0]} are the classes, fit that folder instead"
+        findings.append(("One class", advice))
+    scarce = len(dataset.samples) - len(info.labels) < 2 * info.features
+    if scarce and info.detector.shrinkage == 0 and info.calibration.source == "folds":
+        advice = "with so few images and no shrinkage, the TPR may be far off: add --val"
+        findings.append(("Unreliable", advice))
     return findings

@@ -6,9 +6,9 @@ from typing import Any
 
 import timm
 import torch
-from timm.models import load_state_dict
+from timm.models import clean_state_dict, load_state_dict
 
-from oodgate.errors import BackboneError
+from oodgate.errors import BackboneError, first_line
 from oodgate.tensors import Tensors, digest
 from oodgate.vision import hub
 from oodgate.vision.backbone import Backbone
@@ -44,7 +44,12 @@ def to_tensors(state: Mapping[str, torch.Tensor]) -> Tensors:
 
 def read_weights(path: Path) -> Tensors:
     try:
-        return to_tensors(load_state_dict(str(path)))
+        state = load_state_dict(str(path))
+        # timm unwraps its own checkpoints; these are the PyTorch tutorial's and Lightning's.
+        state = clean_state_dict(state.get("model_state_dict", state))
+        if all(name.startswith("model.") for name in state):
+            state = {name.removeprefix("model."): value for name, value in state.items()}
+        return to_tensors(state)
     except Exception as error:  # Unpickling fails in many ways.
         raise BackboneError(
             f"{path} is damaged or holds more than weights: "
@@ -64,8 +69,10 @@ def build_network(backbone: Backbone) -> Network:
             spec.architecture, pretrained=True, pretrained_cfg=config, **spec.arguments
         )
     except Exception as error:  # Each architecture has its own complaints.
+        # torch puts the mismatched names on the line after its heading.
+        detail = first_line(str(error).split("\n\t")[-1])
         raise BackboneError(
-            f"the weights do not fit {spec.architecture}: "
+            f"the weights do not fit {spec.architecture} ({detail}): "
             "name their architecture with --backbone and their input size with --image-size"
         ) from error
     skip_unread_tokens(model)

@@ -124,3 +124,17 @@ def test_data_that_cannot_make_a_gate(tmp_path, train):
         (tmp_path / "nine" / f"{number}.jpg").write_text(f"junk {number}")
     with pytest.raises(DataError, match="9 of the 40 images"):
         oodgate.fit(tmp_path, **SMALL)
+
+
+def test_a_copied_class_folder_does_not_vanish(tmp_path):
+    write_digits(tmp_path, 0, 30, [0, 1])
+    write_digits(tmp_path, 0, 30, [0], names=["zero copy"])
+    with pytest.raises(DataError, match="zero, zero copy"):
+        oodgate.fit(tmp_path, **SMALL)
+
+
+def test_the_summary_doubts_a_wrapped_folder_and_an_unshrunk_small_fit(tmp_path):
+    write_digits(tmp_path / "images", 0, 15, [0, 1])
+    summary = str(oodgate.fit(tmp_path, shrinkage=0, **SMALL))
+    assert "subfolders of images" in summary
+    assert "TPR may be far off" in summary

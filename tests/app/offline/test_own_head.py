@@ -92,3 +92,12 @@ def test_other_classes_get_a_new_head_and_a_note(options, tmp_path):
     with pytest.raises(DataError, match="differ in"):
         oodgate.fit(tmp_path, unseen=True, **options)
     assert "a new head" in str(oodgate.fit(tmp_path, unseen=True, **options | {"labels": None}))
+
+
+def test_a_head_for_as_many_other_classes_is_not_used(model, tmp_path):
+    state = model.state_dict() | {"fc.bias": torch.tensor([99.0, 0, 0, 0, 0])}
+    torch.save(state, tmp_path / "other.pth")
+    data = write_digits(tmp_path / "data", 0, 20, range(5, 10))
+    info = oodgate.fit(data, checkpoint=tmp_path / "other.pth", unseen=True, **SMALL).gate.info
+    assert info.head.kind == "discriminant"
+    assert info.calibration.accuracy > 0.5

@@ -79,3 +79,11 @@ def test_a_pickled_model_is_not_run(tmp_path):
 def test_unknown_names(name, phrase):
     with pytest.raises(BackboneError, match=phrase):
         resolve_backbone(name)
+
+
+@pytest.mark.parametrize(("key", "prefix"), [("model_state_dict", ""), ("state_dict", "model.")])
+def test_common_checkpoint_layouts(tmp_path, key, prefix):
+    state = timm.create_model("resnet10t", num_classes=3).state_dict()
+    torch.save({"epoch": 1, key: {prefix + name: state[name] for name in state}}, tmp_path / "m.pt")
+    resolved = resolve_backbone("resnet10t", checkpoint=tmp_path / "m.pt")
+    assert torch.equal(resolved.network.model.fc.weight, state["fc.weight"])
