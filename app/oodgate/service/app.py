@@ -1,10 +1,12 @@
 """The routes."""
 
 import asyncio
+from contextlib import suppress
 from importlib.metadata import version
 from typing import Annotated
 
 from fastapi import FastAPI, Query, Request, Response
+from PIL import Image
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from pydantic import BaseModel
 
@@ -75,7 +77,11 @@ def create_app(gate: Gate, settings: Settings) -> FastAPI:
     async def ready() -> Status:
         """The gate is loaded, and the backbone is warm and working."""
         if not gate.pipeline.working:
-            raise OodgateError("the backbone failed on its last run: restart", status=503)
+            # A gateway sends nothing while this is 503, so recovery must be found out here.
+            with suppress(Exception):
+                await asyncio.wrap_future(gate.submit(Image.new("RGB", (8, 8))))
+        if not gate.pipeline.working:
+            raise OodgateError("the backbone is failing: restart the service", status=503)
         return Status(status="ready")
 
     @app.get("/gate")

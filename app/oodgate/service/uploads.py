@@ -1,6 +1,7 @@
 """The images in a request, whichever of the three forms it takes."""
 
 import base64
+import codecs
 from collections.abc import AsyncGenerator
 from typing import Any
 
@@ -44,9 +45,9 @@ async def read_images(request: Request, settings: Settings, *, batch: bool) -> l
     chunks = _limited_chunks(request, settings.max_body_bytes)
     images: list[bytes | str]
     if request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
-        images = [*await _files(request, chunks, settings)]
+        images = [*await _files(request, chunks, settings, batch=batch)]
     else:
-        body = b"".join([chunk async for chunk in chunks])
+        body = b"".join([chunk async for chunk in chunks]).removeprefix(codecs.BOM_UTF8)
         # No image format starts with a brace, and clients often send the wrong Content-Type.
         is_json = body[:64].lstrip().startswith((b"{", b"["))
         images = [*_base64_texts(body, batch=batch)] if is_json else [body]
@@ -90,7 +91,7 @@ async def _limited_chunks(request: Request, limit: int) -> AsyncGenerator[bytes]
 
 
 async def _files(
-    request: Request, chunks: AsyncGenerator[bytes], settings: Settings
+    request: Request, chunks: AsyncGenerator[bytes], settings: Settings, *, batch: bool
 ) -> list[bytes]:
     # Well over the batch limit, so that a large batch gets that limit's own message.
     parser = _InMemoryParser(request.headers, chunks, max_files=16 * settings.max_batch_images)
@@ -99,6 +100,13 @@ async def _files(
     except MultiPartException as error:
         raise OodgateError(f"cannot read the form: {error.message}", status=400) from error
     try:
+        texts = [name for name, part in form.multi_items() if isinstance(part, str)]
+        # Skipping such a part would shift a batch's results onto other images.
+        if texts and (batch or len(texts) == len(form.multi_items())):
+            raise OodgateError(
+                f"the form's part {texts[0]!r} has no file name: send each image as a file",
+                status=400,
+            )
         return [part.file.read() for _, part in form.multi_items() if isinstance(part, UploadFile)]
     finally:
         await form.close()

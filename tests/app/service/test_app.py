@@ -38,6 +38,7 @@ def test_every_way_of_asking_gives_the_same_verdict(client, gate_file, fresh, ph
         lambda image: {"content": image},
         lambda image: {"files": {"any name": image}},
         lambda image: {"json": {"image": text(image)}},
+        lambda image: {"content": json.dumps({"image": text(image)}).encode("utf-8-sig")},
         lambda image: {"json": {"image": "data:;base64," + base64.encodebytes(image).decode()}},
     ]:
         assert [client.post("/classify", **form(image)).json() for image in images] == expected
@@ -85,6 +86,7 @@ def test_tpr_applies_to_one_request(client, photo):
         ("/classify?tpr=0.999", {"content": b"x"}, 422, "highest possible is 0.996"),
         ("/classify/batch?tpr=0.999", {"content": b"x"}, 422, "highest possible is 0.996"),
         ("/classify/batch", {"files": [("a", b"1")] * 21}, 413, "at most 20"),
+        ("/classify/batch", {"files": [("a", (None, b"1")), ("b", b"2")]}, 400, "no file name"),
         ("/health", {}, 405, "Not Allowed"),
         ("/elsewhere", {}, 404, "/docs"),
     ],
@@ -132,7 +134,6 @@ def test_a_failing_backbone_is_not_ready(gate, photo, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(gate.pipeline.runtime, "run", lambda _: 1 / 0)
         response = client.post("/classify", content=encode(photo))
-    assert (response.status_code, list(response.json())) == (500, ["error"])
-    assert [client.get(path).status_code for path in ("/ready", "/health")] == [503, 200]
-    client.post("/classify", content=encode(photo))
+        assert (response.status_code, list(response.json())) == (500, ["error"])
+        assert [client.get(path).status_code for path in ("/ready", "/health")] == [503, 200]
     assert client.get("/ready").status_code == 200
