@@ -3,6 +3,7 @@
 import logging
 import os
 import sys
+import warnings
 from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
@@ -169,10 +170,12 @@ def inspect(
 def main() -> None:
     # The hub's warning for each retry would bury the one line that says what to do.
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
+    # Pillow warns of images that it then reads well, such as a phone's 108 megapixels.
+    warnings.filterwarnings("ignore", module="PIL")
     logger = logging.getLogger("oodgate")
     logger.addHandler(logging.StreamHandler())
     logger.setLevel(logging.INFO)
     try:
         app(prog_name="oodgate")
-    except OodgateError as error:
+    except (OodgateError, OSError) as error:
         sys.exit(f"Error: {printable(str(error))}")

@@ -16,17 +16,17 @@ def test_fit_then_inspect(train, gate, tmp_path):
 
 
 def test_classify_exits_0_on_rejects_and_1_on_failures(gate_file, photo, tmp_path):
-    photo.save(tmp_path / "=1+1.jpg")
+    photo.save(tmp_path / "=1\u202f+1.jpg")
     assert run("classify", gate_file, tmp_path).returncode == 0
-    result = run("classify", gate_file, "absent.jpg", "=1+1.jpg", cwd=tmp_path)
+    result = run("classify", gate_file, "absent.jpg", "=1\u202f+1.jpg", cwd=tmp_path)
     failed, rejected = map(json.loads, result.stdout.splitlines())
     assert result.returncode == 1
     assert list(failed) == ["path", "error"]
-    assert (rejected["path"], rejected["decision"]) == ("=1+1.jpg", "reject")
+    assert (rejected["path"], rejected["decision"]) == ("=1\u202f+1.jpg", "reject")
 
-    table = run("classify", gate_file, "=1+1.jpg", "--format", "csv", cwd=tmp_path).stdout
+    table = run("classify", gate_file, "=1\u202f+1.jpg", "--format", "csv", cwd=tmp_path).stdout
     (row,) = csv.DictReader(table.splitlines())
-    assert (row["path"], float(row["score"])) == ("'=1+1.jpg", rejected["score"])
+    assert (row["path"], float(row["score"])) == ("'=1\u202f+1.jpg", rejected["score"])
 
 
 @pytest.mark.parametrize(

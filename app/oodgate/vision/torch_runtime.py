@@ -20,7 +20,13 @@ class TorchRuntime:
         # Batches gain little on a CPU, and alone an image gets the same bits every time.
         self.max_batch = CUDA_BATCH if device == "cuda" else 1
         self._device = device
-        self._network = network.to(device)
+        try:
+            self._network = network.to(device)
+        except RuntimeError as error:
+            raise BackboneError(
+                f"cannot move the backbone to {device} ({first_line(error)}): "
+                "free the GPU, or use --device cpu"
+            ) from error
 
     def run(self, pixels: Pixels) -> Outputs:
         half = HALF_TYPES.get(self.dtype)
