@@ -1,5 +1,6 @@
 """The command line. Each command imports its own work, so that `--help` is quick."""
 
+import io
 import logging
 import os
 import sys
@@ -172,6 +173,8 @@ def main() -> None:
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
     # Pillow warns of images that it then reads well, such as a phone's 108 megapixels.
     warnings.filterwarnings("ignore", module="PIL")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     logger = logging.getLogger("oodgate")
     logger.addHandler(logging.StreamHandler())
     logger.setLevel(logging.INFO)

@@ -52,3 +52,9 @@ def test_missing_and_foreign_files(train, tmp_path):
     assert_refused(run("inspect", tmp_path / "absent"), "no gate file")
     assert_refused(run("classify", tmp_path / "notes", train), "not a gate")
     assert_refused(run("serve", tmp_path / "notes", "--port", 0), "not a gate")
+
+
+def test_a_name_that_the_terminal_cannot_show(gate_file, photo, tmp_path, monkeypatch):
+    photo.save(tmp_path / "caf\xe9.jpg")
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    assert r"caf\xe9.jpg" in run("classify", gate_file, tmp_path, "--format", "csv").stdout
