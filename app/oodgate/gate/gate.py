@@ -35,7 +35,7 @@ class Gate:
     def __init__(self, sealed: SealedGate, pipeline: Pipeline) -> None:
         self.info = sealed.info
         self.pipeline = pipeline
-        self._scorer = sealed.scorer()
+        self.scorer = sealed.scorer()
 
     @classmethod
     def load(
@@ -64,7 +64,7 @@ class Gate:
         return self.pipeline.submit(image, self._finisher(tpr))
 
     def _finisher(self, tpr: float | None) -> "partial[Verdict]":
-        return partial(self._scorer.verdict, threshold=self._scorer.threshold(tpr))
+        return partial(self.scorer.verdict, thresholds=self.scorer.thresholds(tpr))
 
 
 def outcome(future: Future[Verdict]) -> Verdict | OodgateError:

@@ -44,15 +44,21 @@ class Scorer:
     head: LinearDiscriminant | None
     calibration: Calibration
 
-    def threshold(self, tpr: float | None) -> float:
-        if tpr is None:
-            return self.metadata.calibration.threshold
+    def known_scores(self, label: int) -> Floats:
+        """The sorted scores of known images that an image with this label is held against."""
+        return self.calibration.scores
+
+    def thresholds(self, tpr: float | None) -> Floats:
+        """The threshold for each label, at the gate's own TPR or at another."""
         try:
-            return self.calibration.threshold(tpr)
+            threshold = self.calibration.threshold(
+                self.metadata.calibration.tpr if tpr is None else tpr
+            )
+            return np.full(len(self.metadata.labels), threshold)
         except DetectorError as error:
             raise OodgateError(str(error)) from error
 
-    def verdict(self, outputs: Outputs, threshold: float) -> Verdict:
+    def verdict(self, outputs: Outputs, thresholds: Floats) -> Verdict:
         """One image at a time, so that not even a last bit depends on its neighbours."""
         distances, logits = measure(outputs, self.detector, self.head)
         probabilities = softmax(logits / self.metadata.head.temperature)
@@ -62,6 +68,7 @@ class Scorer:
             Candidate(label=self.metadata.labels[index], probability=probabilities[0, index])
             for index in np.argsort(-logits[0], kind="stable")[:TOP_CLASSES]
         ]
+        threshold = float(thresholds[logits[0].argmax()])
         return Verdict(
             label=top[0].label,
             score=score,
