@@ -40,6 +40,7 @@ def create_app(gate: Gate, settings: Settings) -> FastAPI:
         redoc_url=None,
         responses={"4XX": {"model": Problem}, "5XX": {"model": Problem}},
     )
+    app.state.gate = gate
     metrics = Metrics(gate)
     app.add_middleware(RequestMetricsMiddleware, metrics=metrics)
     add_error_handlers(app)
