@@ -2,6 +2,7 @@
 
 import io
 import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import TypeAlias
 
@@ -11,10 +12,12 @@ from PIL import ExifTags, Image, UnidentifiedImageError
 
 from oodgate.errors import ImageError, first_line
 from oodgate.vision.colour import to_opaque, to_srgb
-from oodgate.vision.preprocessing import Preprocessing
+from oodgate.vision.preprocessing import Preprocessing, Size
 
 ImageSource: TypeAlias = bytes | str | os.PathLike[str] | Image.Image
 Pixels: TypeAlias = NDArray[np.uint8]
+Target: TypeAlias = Callable[[Size], Size]
+Resize: TypeAlias = Callable[[Image.Image, Size], Image.Image]
 
 FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "TIFF", "BMP", "GIF")
 # At the bare target size, a reduced-scale JPEG visibly changes the features.
@@ -40,6 +43,23 @@ def read_file(path: str | os.PathLike[str]) -> bytes:
 
 def decode(source: ImageSource, preprocessing: Preprocessing) -> Pixels:
     """Upright sRGB pixels of shape (height, width, 3), resized and cropped."""
+    small = _scaled(source, preprocessing.resized_size, preprocessing.resize)
+    return np.asarray(preprocessing.pad(small))
+
+
+def open_upright(
+    source: ImageSource, preprocessing: Preprocessing, longest_side: int
+) -> Image.Image:
+    """The whole upright sRGB picture, scaled down to at most `longest_side`."""
+
+    def within(size: Size) -> Size:
+        scale = min(1, longest_side / max(size))
+        return max(1, round(size[0] * scale)), max(1, round(size[1] * scale))
+
+    return _scaled(source, within, Image.Image.resize)
+
+
+def _scaled(source: ImageSource, target: Target, resize: Resize) -> Image.Image:
     if not isinstance(source, bytes | Image.Image):
         source = read_file(source)
     if source == b"":
@@ -47,9 +67,9 @@ def decode(source: ImageSource, preprocessing: Preprocessing) -> Pixels:
     try:
         if isinstance(source, Image.Image):
             # Drafting would shrink the caller's own image.
-            return _pixels(source, preprocessing, draft=False)
+            return _render(source, target, resize, draft=False)
         with Image.open(io.BytesIO(source), formats=FORMATS) as image:
-            return _pixels(image, preprocessing, draft=image.format in ("JPEG", "MPO"))
+            return _render(image, target, resize, draft=image.format in ("JPEG", "MPO"))
     except ImageError:
         raise
     except UnidentifiedImageError as error:
@@ -61,21 +81,20 @@ def decode(source: ImageSource, preprocessing: Preprocessing) -> Pixels:
         raise ImageError(f"the image is damaged ({first_line(error)}): save it again") from error
 
 
-def _pixels(image: Image.Image, preprocessing: Preprocessing, *, draft: bool) -> Pixels:
+def _render(image: Image.Image, target: Target, resize: Resize, *, draft: bool) -> Image.Image:
     if not draft:
         # Loading turns a TIFF upright and drops its tag, so it must precede reading the tag.
         image.load()
     orientation = _orientation(image)
     sideways = orientation in SIDEWAYS
-    size = preprocessing.resized_size(image.size[::-1] if sideways else image.size)
+    size = target(image.size[::-1] if sideways else image.size)
     if draft:
         least = DRAFT_MARGIN * size[0], DRAFT_MARGIN * size[1]
         image.draft(None, least[::-1] if sideways else least)
     opaque = to_opaque(image)
     upright = opaque.transpose(UPRIGHT[orientation]) if orientation in UPRIGHT else opaque
     # The profile comes last: it costs far less on the small image.
-    small = to_srgb(preprocessing.resize(upright, size), image.info.get("icc_profile"))
-    return np.asarray(preprocessing.pad(small))
+    return to_srgb(resize(upright, size), image.info.get("icc_profile"))
 
 
 def _orientation(image: Image.Image) -> int:

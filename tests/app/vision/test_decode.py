@@ -6,7 +6,7 @@ from PIL import Image, ImageCms, ImageOps
 from timm.data import create_transform
 
 from oodgate import ImageError
-from oodgate.vision.decode import decode
+from oodgate.vision.decode import decode, open_upright
 from oodgate.vision.preprocessing import Preprocessing
 from tests.helpers import encode
 
@@ -112,3 +112,12 @@ def test_bad_images_say_what_is_wrong(photo, tmp_path):
         with pytest.raises(ImageError, match=phrase) as caught:
             decode(source, CENTER)
         assert caught.value.status == status
+
+
+def test_open_upright_gives_the_whole_picture_and_never_enlarges(photo):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    turned = encode(photo.transpose(Image.Transpose.ROTATE_90), exif=exif)
+    assert np.array_equal(open_upright(turned, CENTER, 1000), photo)
+    assert np.array_equal(open_upright(turned, CENTER, 320), photo.resize((320, 214)))
+    assert open_upright(encode(Image.new("L", (1, 20_000))), CENTER, 64).size == (1, 64)
