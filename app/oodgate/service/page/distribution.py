@@ -1,0 +1,56 @@
+"""Where known images score, in a size that does not grow with their number."""
+
+import math
+
+import numpy as np
+from pydantic import BaseModel, Field
+
+from oodgate.errors import OodgateError
+from oodgate.gate.scorer import Scorer
+from oodgate_detectors.arrays import Floats
+
+MOST_BINS = 48
+# The share of scores in each outer bin, so that one outlier cannot flatten the rest.
+TAIL = 0.005
+
+
+class Histogram(BaseModel):
+    edges: list[float] = Field(description="From the lowest score to the highest.")
+    counts: list[int] = Field(description="The first and last bins are tails; the rest are even.")
+
+
+class Distribution(BaseModel):
+    """The scores of known images, and the thresholds that a TPR gives."""
+
+    gate: str = Field(description="The start of the gate's checksum.")
+    tpr: float
+    thresholds: list[float] = Field(description="For each label, in the order of `/gate`.")
+    per_class: bool = Field(description="Whether the histogram depends on the label.")
+    histogram: Histogram
+
+
+def histogram(sorted_scores: Floats) -> Histogram:
+    count = len(sorted_scores)
+    tail = int(TAIL * count)
+    bins = min(MOST_BINS, math.ceil(math.sqrt(count)))
+    even = np.linspace(sorted_scores[tail], sorted_scores[-1 - tail], bins + 1)
+    starts = sorted_scores.searchsorted(even[:-1])
+    end = sorted_scores.searchsorted(even[-1], side="right")
+    return Histogram(
+        edges=[sorted_scores[0], *even, sorted_scores[-1]],
+        counts=np.diff([0, *starts, end, count]).tolist(),
+    )
+
+
+def distribution(scorer: Scorer, tpr: float | None, label: int) -> Distribution:
+    classes = len(scorer.metadata.labels)
+    if label >= classes:
+        raise OodgateError(f"label is an index into /gate's labels: give 0 to {classes - 1}")
+    calibration = scorer.metadata.calibration
+    return Distribution(
+        gate=scorer.gate_id,
+        tpr=calibration.tpr if tpr is None else tpr,
+        thresholds=scorer.thresholds(tpr).tolist(),
+        per_class=any(len(scorer.known_scores(i)) < calibration.images for i in range(classes)),
+        histogram=histogram(scorer.known_scores(label)),
+    )
