@@ -38,7 +38,13 @@ def require_two_a_class(dataset: Dataset, labels: Sequence[str]) -> None:
 
 def require_known_labels(dataset: Dataset, labels: Sequence[str]) -> None:
     if foreign := sorted(set(dataset.labels) - set(labels)):
+        if dataset.indexed and set(labels).isdisjoint(dataset.labels):
+            raise DataError(
+                f"{dataset.root} has class numbers from {min(map(int, foreign))} to "
+                f"{max(map(int, foreign))}, and the gate has {len(labels)} classes: number them "
+                "from 0 in the gate's order, or name them in a table"
+            )
         raise DataError(
             f"{dataset.root} has labels that the gate lacks ({listing(foreign, 5)}): "
-            f"keep only folders named as its classes ({listing(labels, 5)})"
+            f"keep only images labelled as its classes ({listing(labels, 5)})"
         )

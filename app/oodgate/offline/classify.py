@@ -1,14 +1,17 @@
-"""Classifying files and folders into rows."""
+"""Classifying files, folders and tables into rows."""
 
 import csv
 import json
+import os
+import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TextIO
 
 from oodgate.errors import DataError, OodgateError
 from oodgate.gate.gate import Gate
-from oodgate.offline.dataset import image_files
+from oodgate.offline.folders import image_files, starts_as_image
+from oodgate.offline.tables import TABLE_SUFFIXES, NotATableError, open_table
 from oodgate.options import RowFormat
 from oodgate.terminal import printable
 
@@ -25,17 +28,33 @@ CSV_COLUMNS = (
     "gate",
     "error",
 )
-FORMULA_STARTS = ("=", "+", "-", "@")
+# Where the list separator is a semicolon, a spreadsheet starts a new cell after each.
+FORMULA_START = re.compile(r"""(^|;)(?=[\s"]*[=+\-@])""")
 
 
-def find_files(paths: Sequence[Path]) -> list[Path]:
+def find_files(paths: Sequence[Path], root: Path | None = None) -> list[Path]:
+    """Each file given, the images in each folder, and all that each table or list names."""
     files = []
     for path in paths:
-        found = list(image_files(path)) if path.is_dir() else [path]
+        try:
+            found = _files_at(path, root)
+        except NotATableError:
+            if len(paths) == 1:
+                raise
+            # A note that `*` swept in fails in its own row, like any file that is no image.
+            found = [path]
         if not found:
             raise DataError(f"{path} holds no images: check the path")
         files += found
     return files
+
+
+def _files_at(path: Path, root: Path | None) -> list[Path]:
+    if os.path.isdir(path):  # noqa: PTH112  Path.is_dir can raise.
+        return list(image_files(path))
+    if path.suffix.lower() in TABLE_SUFFIXES and not starts_as_image(path):
+        return [row.path for row in open_table(path, root).rows()]
+    return [path]
 
 
 def write_rows(
@@ -71,4 +90,4 @@ def _inert(cell: object) -> object:
     """Keep a spreadsheet from running a name as a formula."""
     if not isinstance(cell, str):
         return cell
-    return ("'" if cell.lstrip().startswith(FORMULA_STARTS) else "") + printable(cell)
+    return printable(FORMULA_START.sub(r"\1'", cell))

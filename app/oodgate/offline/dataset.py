@@ -1,31 +1,52 @@
-"""Finding labelled image files, each known by its content."""
+"""Labelled image files from folders or a table, each known by its content."""
 
-import hashlib
 import os
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from oodgate.errors import DataError, ImageError
-from oodgate.vision.decode import read_file
+from oodgate.offline.folders import UNREAD_SUFFIXES, absolute, image_files, list_folder
+from oodgate.offline.hashing import content_hashes
+from oodgate.offline.splits import Split, extra_folders, split_folders
+from oodgate.offline.tables import Row, Table, open_table
 
-# HEIC is listed although it is not decoded, so that such photos are reported, not overlooked.
-IMAGE_SUFFIXES = frozenset(
-    ".avif .bmp .gif .heic .heif .jfif .jpe .jpeg .jpg .mpo .png .tif .tiff .webp".split()  # noqa: SIM905
-)
-SPLIT_NAMES = frozenset({"val", "valid", "validation", "test"})
+__all__ = [
+    "MOST_UNREADABLE_SHARE",
+    "Dataset",
+    "Sample",
+    "Split",
+    "has_split",
+    "image_files",
+    "normalise_label",
+    "read_dataset",
+]
+
+MOST_UNREADABLE_SHARE = 0.1
+UNKNOWN_CLASS = "-1"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Sample:
     path: Path
     label: str
     content_hash: int
+    group: str | None = None
+
+
+class Listed(NamedTuple):
+    """A file that has not been read yet."""
+
+    path: Path
+    label: str
+    group: str | None = None
 
 
 @dataclass
@@ -37,6 +58,8 @@ class Dataset:
     # Also those whose files were all left out, so that no class vanishes unnoticed.
     folder_labels: list[str] = field(default_factory=list)
     skipped: defaultdict[str, list[Path]] = field(default_factory=lambda: defaultdict(list))
+    # Whether the labels are a list's class numbers.
+    indexed: bool = False
 
     @property
     def labels(self) -> list[str]:
@@ -50,64 +73,59 @@ class Dataset:
         return [self.samples[index] for index in np.flatnonzero(np.isin(self.hashes, hashes))]
 
     def skip(self, samples: list[Sample], reason: str) -> None:
-        unwanted = set(samples)
-        self.samples = [sample for sample in self.samples if sample not in unwanted]
         if samples:
+            unwanted = set(samples)
+            self.samples = [sample for sample in self.samples if sample not in unwanted]
             self.skipped[reason] += [sample.path for sample in samples]
 
+    def relabel(self, labels: Sequence[str]) -> None:
+        """Turn a list's class numbers into `labels`, counted from 0, where nothing else is meant.
 
-def image_files(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
-    """Every image at any depth, in a fixed order, through links but not round their loops."""
-    real = folder.resolve()
-    if real in above:
-        return
-    for entry in _entries(folder):
-        if entry.is_dir():
-            yield from image_files(entry, above | {real})
-        elif entry.suffix.lower() in IMAGE_SUFFIXES:
-            yield entry
+        Numbers that are labels themselves, or past the last, stay for `require_known_labels`.
+        """
+        numbers, names = set(self.folder_labels), {str(i): name for i, name in enumerate(labels)}
+        if self.indexed and numbers.isdisjoint(labels) and numbers <= names.keys():
+            self.samples = [replace(sample, label=names[sample.label]) for sample in self.samples]
+            self.folder_labels = sorted(names[number] for number in numbers)
+            self.indexed = False
 
 
-def read_dataset(root: Path) -> Dataset:
-    """A folder of class folders, or a folder of images that is itself the one class."""
-    if not root.is_dir():
-        raise DataError(f"there is no folder at {root}: give a folder with one subfolder a class")
-    entries = _entries(root)
-    folders = {entry: list(image_files(entry)) for entry in entries if entry.is_dir()}
-    loose = [e for e in entries if e not in folders and e.suffix.lower() in IMAGE_SUFFIXES]
-    _refuse_splits(folders)
-    dataset = Dataset(root)
-    for folder, files in folders.items():
-        if not files:
-            dataset.skipped["no images in this folder"].append(folder)
-    if not any(folders.values()):
-        folders = {Path(os.path.abspath(root)): loose}  # noqa: PTH100  A link keeps its own name.
-    elif loose:
-        dataset.skipped["outside the class folders"] = loose
+def read_dataset(
+    source: Path, *, root: Path | None = None, split: Split = "train", labelled: bool = True
+) -> Dataset:
+    """Class folders, a folder that is one class, or a table or list whose paths start at `root`.
 
-    dataset.folder_labels = sorted({normalise_label(f.name) for f in folders if folders[f]})
-    by_content = defaultdict(list)
-    for folder, files in folders.items():
-        label = normalise_label(folder.name)
-        for path in files:
-            try:
-                sample = Sample(path, label, _content_hash(path))
-            except ImageError as error:
-                dataset.skipped[str(error)].append(path)
-            else:
-                by_content[sample.content_hash].append(sample)
-    for first, *copies in by_content.values():
-        if any(copy.label != first.label for copy in copies):
-            dataset.skipped["the same file under two labels"] += [s.path for s in (first, *copies)]
-            continue
-        dataset.samples.append(first)
-        for copy in copies:
-            dataset.skipped["an exact copy of another file"].append(copy.path)
+    Of a source with splits, `split` is read; any other is read whole. Unknown images are not
+    `labelled`: each is kept, under the name of its class if it has one, and else of the set.
+    """
+    dataset = Dataset(source)
+    if os.path.isdir(source):  # noqa: PTH112  Path.is_dir can raise.
+        files, advice = _list_folders(dataset, split, labelled=labelled), ""
+    elif os.path.isfile(source):  # noqa: PTH113
+        files = _list_table(dataset, open_table(source, root), split, labelled=labelled)
+        advice = ". Check the paths, or give the folder where they start with --root"
+    else:
+        raise DataError(
+            f"there is no folder at {source}, nor a table: give a folder with a subfolder a class"
+        )
+    dataset.folder_labels = sorted({file.label for file in files})
+    _keep_distinct(dataset, _hash_files(dataset, files, advice), labelled=labelled)
     if not dataset.samples:
-        raise DataError(f"{root} holds no usable images: put each class's images in a subfolder")
+        left_out = [f"{paths[0]} is left out ({why})" for why, paths in dataset.skipped.items()]
+        cause = left_out[-1] if left_out else "give a folder with one subfolder a class"
+        raise DataError(f"{dataset.root} holds no usable images: {cause}")
     return dataset
 
 
+def has_split(source: Path, split: Split) -> bool:
+    """False for every split of a source that is not divided into splits."""
+    if os.path.isfile(source):  # noqa: PTH113
+        table = open_table(source)
+        return "split" in table.columns and any(row.split == split for row in table.rows())
+    return os.path.isdir(source) and split in split_folders(source)  # noqa: PTH112
+
+
+@lru_cache(maxsize=1 << 16)
 def normalise_label(name: str) -> str:
     """macOS stores accents apart from their letters; the label must match on every system."""
     if any(unicodedata.category(character) == "Cs" for character in name):
@@ -115,26 +133,116 @@ def normalise_label(name: str) -> str:
     return unicodedata.normalize("NFC", name)
 
 
-def _entries(folder: Path) -> list[Path]:
-    try:
-        return sorted(e for e in folder.iterdir() if not e.name.startswith((".", "__MACOSX")))
-    except OSError as error:
+def _list_folders(dataset: Dataset, split: Split, *, labelled: bool) -> list[Listed]:
+    source = dataset.root
+    if splits := split_folders(source):
+        if split not in splits:
+            raise _no_such_split(source, split, splits)
+        dataset.root = splits[split]
+        if extras := extra_folders(source):
+            dataset.skipped["beside the splits"] = extras
+    folders, loose = list_folder(dataset.root)
+    files = []
+    for folder in folders:
+        if paths := list(image_files(folder)):
+            label = normalise_label(folder.name)
+            files += [Listed(path, label) for path in paths]
+        else:
+            dataset.skipped["no images in this folder"].append(folder)
+    if loose and files and labelled:
+        dataset.skipped["outside the class folders"] = loose
+    elif loose:
+        # The source's name, so that the splits of one class agree on it.
+        label = normalise_label(absolute(source).name)
+        files += [Listed(path, label) for path in loose]
+    if labelled and len({file.label for file in files}) == 1:
+        for table in sorted({*source.glob("[!.]*.[ct]sv"), *dataset.root.glob("[!.]*.[ct]sv")}):
+            dataset.skipped["a table: if it has the labels, give it for the folder"].append(table)
+    return files
+
+
+def _list_table(dataset: Dataset, table: Table, split: Split, *, labelled: bool) -> list[Listed]:
+    if labelled and "label" not in table.columns:
+        raise DataError(f"{table.file} has no labels: head its columns path and label")
+    dataset.indexed = table.indexed
+    files, splits = [], set[Split]()
+    spellings: dict[str, str] = {}
+    for row in table.rows():
+        if row.split:
+            splits.add(row.split)
+        if row.split not in (None, split):
+            continue
+        unknown = table.indexed and row.label == UNKNOWN_CLASS
+        if not labelled:
+            name = (row.path.parent.name if unknown else row.label) or table.file.stem
+            files.append(Listed(row.path, normalise_label(name), row.group))
+        elif unknown:
+            dataset.skipped["class -1, an unknown image"].append(row.path)
+        else:
+            files.append(Listed(row.path, _class_of(table, row, spellings), row.group))
+    if splits and split not in splits:
+        raise _no_such_split(table.file, split, splits)
+    return files
+
+
+def _class_of(table: Table, row: Row, spellings: dict[str, str]) -> str:
+    if not row.label:
+        raise table.error(row.line, f"{row.path.name!r} has no label: add one, or remove the row")
+    label = normalise_label(row.label)
+    # The letters A and a are two classes; Cat and cat are most likely a slip.
+    first = spellings.setdefault(label.lower(), label)
+    if first != label and len(label) > 1:
+        raise table.error(
+            row.line,
+            f"{label!r} and {first!r} differ only in case: spell them alike, or rename one",
+        )
+    return label
+
+
+def _no_such_split(source: Path, split: Split, present: Iterable[Split]) -> DataError:
+    return DataError(
+        f"{source} holds the splits {', '.join(sorted(present))}, but no {split} images: "
+        "add them, or give just the split to use"
+    )
+
+
+def _hash_files(dataset: Dataset, files: list[Listed], advice: str) -> list[Sample]:
+    samples, readable, unreadable = [], [], []
+    for file in files:
+        if file.path.suffix.lower() in UNREAD_SUFFIXES:
+            dataset.skipped["a format that is not read: save it as PNG or JPEG"].append(file.path)
+        else:
+            readable.append(file)
+    hashes = content_hashes([file.path for file in readable])
+    for (path, label, group), outcome in zip(readable, hashes, strict=True):
+        if isinstance(outcome, ImageError):
+            dataset.skipped[str(outcome)].append(path)
+            unreadable.append((path, outcome))
+        else:
+            samples.append(Sample(path, label, outcome, group))
+    tolerated = max(1, MOST_UNREADABLE_SHARE * len(readable)) if samples else 0
+    if len(unreadable) > tolerated:
+        path, reason = unreadable[0]
         raise DataError(
-            f"cannot list {folder} ({error.strerror}): check its permissions"
-        ) from error
+            f"{len(unreadable)} of the {len(readable)} images in {dataset.root} are unreadable, "
+            f"such as {path}: {reason}{advice}"
+        )
+    return samples
 
 
-def _refuse_splits(folders: dict[Path, list[Path]]) -> None:
-    """A lone `train` of loose images is a class, as beside `car` and `ship`."""
-    names = {folder.name.lower(): folder for folder in folders}
-    train = names.get("train")
-    nested = train and len(names) == 1 and any(file.parent != train for file in folders[train])
-    if train and (nested or names.keys() & SPLIT_NAMES):
-        raise DataError(f"{train.parent} holds splits, not classes: give one, such as {train}")
-
-
-def _content_hash(path: Path) -> int:
-    data = read_file(path)
-    if not data:
-        raise ImageError("the file is empty")
-    return int.from_bytes(hashlib.sha256(data).digest()[:8])
+def _keep_distinct(dataset: Dataset, samples: list[Sample], *, labelled: bool) -> None:
+    firsts: dict[int, Sample] = {}
+    disputed = set()
+    for sample in samples:
+        if firsts.setdefault(sample.content_hash, sample).label != sample.label and labelled:
+            disputed.add(sample.content_hash)
+    conflicts = defaultdict(list)
+    for sample in samples:
+        if sample.content_hash in disputed:
+            conflicts[sample.content_hash].append(sample.path)
+        elif firsts[sample.content_hash] is sample:
+            dataset.samples.append(sample)
+        else:
+            dataset.skipped["an exact copy of another file"].append(sample.path)
+    for paths in conflicts.values():
+        dataset.skipped["the same file under two labels"] += paths

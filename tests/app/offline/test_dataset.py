@@ -40,8 +40,8 @@ def test_copies_count_once_and_conflicts_never(tmp_path):
 
 
 def test_splits_are_not_classes_but_a_train_is(tmp_path):
-    with pytest.raises(DataError, match="splits"):
-        read_dataset(make(tmp_path / "splits", "train/a/1.jpg", "test/a/2.jpg"))
+    splits = make(tmp_path / "splits", "train/a/1.jpg", "test/a/2.jpg")
+    assert found(read_dataset(splits)) == [("a", "1.jpg")]
     vehicles = make(tmp_path / "vehicles", "train/1.jpg", "car/2.jpg")
     assert read_dataset(vehicles).labels == ["car", "train"]
 
