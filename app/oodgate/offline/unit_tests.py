@@ -1,0 +1,85 @@
+"""Synthetic images that no gate should accept, after NINCO's 17 unit tests (Bitterwolf et al.)."""
+
+import io
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+from PIL import Image, ImageFilter
+
+from oodgate.vision.decode import Pixels
+from oodgate_detectors.arrays import Floats
+
+SIDE = 224
+SHAPE = (SIDE, SIDE, 3)
+IMAGES_PER_SET = 6
+
+
+def unit_test_images(known: Sequence[Pixels]) -> Iterator[tuple[str, bytes]]:
+    """Each set's name with each of its files. Two sets shuffle the pixels of `known` images."""
+    random = np.random.default_rng(0)
+
+    def uniform() -> Floats:
+        return random.random(SHAPE)
+
+    def flat(colour: float | Floats) -> Floats:
+        return np.ones(SHAPE) * colour
+
+    def stripes(colours: Floats, *, upright: bool) -> Floats:
+        across = flat(colours[np.arange(SIDE) * len(colours) // SIDE])
+        return across if upright else across.swapaxes(0, 1)
+
+    def many_colours() -> Floats:
+        return random.random((random.choice([4, 5, 7, 10, 15, 20]), 3))
+
+    def smooth(axis: tuple[int, int] | None) -> Floats:
+        # Enlarged coarse noise: a wide blur in 8 bits would leave only a few levels.
+        cells = random.choice([3, 4, 6, 9, 12])
+        coarse = _to_image(random.random((cells, cells, 3)))
+        field = np.asarray(coarse.resize((SIDE, SIDE), Image.Resampling.BICUBIC), np.float64)
+        return np.asarray((field - field.min(axis)) / np.ptp(field, axis))
+
+    def blobs() -> Floats:
+        field = _blur(np.where(uniform() < 0.7, 1.0, 0.0), random.uniform(1.5, 4))
+        return np.where(field < 0.75, 0, field)
+
+    def permuted() -> Floats:
+        pixels = known[random.integers(len(known))]
+        return np.asarray(random.permutation(pixels.reshape(-1, 3)).reshape(pixels.shape) / 255)
+
+    sets: dict[str, Callable[[], Floats]] = {
+        "uniform noise": uniform,
+        "Gaussian noise": lambda: random.normal(0.5, random.uniform(0.05, 0.5), SHAPE),
+        "Rademacher noise": lambda: uniform().round(),
+        "blobs": blobs,
+        "black": lambda: flat(0),
+        "white": lambda: flat(1),
+        "grey": lambda: flat(random.random()),
+        "monochrome": lambda: flat(random.random(3)),
+        "tricolour": lambda: stripes(random.random((3, 3)), upright=random.random() < 0.5),
+        "primary tricolour": lambda: stripes(
+            random.random((3, 3)).round(), upright=random.random() < 0.5
+        ),
+        "horizontal stripes": lambda: stripes(many_colours(), upright=False),
+        "vertical stripes": lambda: stripes(many_colours(), upright=True),
+        "smooth noise": lambda: smooth(None),
+        "smooth noise+": lambda: smooth((0, 1)),
+        "smooth colour": lambda: (
+            (smooth((0, 1)) - 0.5) * random.uniform(0.2, 0.6) + random.random(3)
+        ),
+        "pixel permutation": permuted,
+        "smooth pixel permutation": lambda: _blur(permuted(), random.uniform(1, 8)),
+    }
+    for name, draw in sets.items():
+        for _ in range(1 if name in ("black", "white") else IMAGES_PER_SET):
+            file = io.BytesIO()
+            _to_image(draw()).save(file, "BMP")
+            yield name, file.getvalue()
+
+
+def _to_image(levels: Floats) -> Image.Image:
+    return Image.fromarray((255 * levels.clip(0, 1)).round().astype(np.uint8))
+
+
+def _blur(levels: Floats, radius: float) -> Floats:
+    blurred = _to_image(levels).filter(ImageFilter.GaussianBlur(radius))
+    return np.asarray(blurred, np.float64) / 255
