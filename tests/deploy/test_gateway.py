@@ -1,0 +1,76 @@
+"""The shipped nginx configuration in front of two real replicas."""
+
+import asyncio
+import json
+
+import pytest
+
+from benchmarks.drills.client import ask, get, post
+from benchmarks.drills.stack import Gateway, free_port, memory_folder, running
+from tests.deploy.programs import needs
+from tests.helpers import files_in
+
+pytestmark = needs("nginx")
+
+
+@pytest.fixture(scope="module")
+def runner():
+    with asyncio.Runner() as runner:
+        yield runner
+
+
+@pytest.fixture(scope="module")
+def stack(runner, gate_file):
+    context = running(gate_file)
+    yield runner.run(context.__aenter__())
+    runner.run(context.__aexit__(None, None, None))
+
+
+@pytest.fixture
+def send(runner, stack):
+    return lambda request: runner.run(ask(stack.gateway.port, request))
+
+
+@pytest.fixture
+def image(fresh):
+    return files_in(fresh)[0].read_bytes()
+
+
+def test_an_upload_past_the_buffer_gets_the_gates_verdict(send, image, gate):
+    answer = send(post(image + bytes(2**21)))
+    assert json.loads(answer.body)["score"] == pytest.approx(gate.classify(image).score, rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("request_", "status", "phrase"),
+    [
+        (get("/metrics"), 404, "each replica"),
+        (get("/" + "x" * 9000), 414, "too long"),
+        (post(b"", length=2**30), 413, "100 MiB"),
+        (b"TRACE / HTTP/1.1\r\nHost: x\r\n\r\n", 405, "method"),
+        (b"GET / HTTP/1.1\r\n\r\n", 400, "headers"),
+        (post(b"words"), 415, "image"),
+    ],
+    ids=lambda value: value if isinstance(value, int) else "",
+)
+def test_errors_have_the_services_form(send, request_, status, phrase):
+    answer = send(request_)
+    assert answer.status == status
+    assert b"content-type: application/json" in answer.head
+    assert phrase in json.loads(answer.body)["error"]
+
+
+def test_a_stopped_replica_fails_no_request(runner, stack, send, image):
+    runner.run(stack.replicas[0].stop())
+    assert [send(post(image)).status for _ in range(4)] == [200] * 4
+
+
+def test_without_replicas_callers_are_told_to_retry(runner):
+    async def answer(folder):
+        async with Gateway([free_port()], folder) as gateway:
+            return await ask(gateway.port, post(b"image"))
+
+    with memory_folder() as folder:
+        status, head, body = runner.run(answer(folder))
+    assert (status, b"retry-after: 1" in head) == (503, True)
+    assert "try again" in json.loads(body)["error"]
