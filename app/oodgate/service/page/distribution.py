@@ -24,8 +24,8 @@ class Distribution(BaseModel):
 
     gate: str = Field(description="The start of the gate's checksum.")
     tpr: float
+    highest_tpr: float = Field(description="The highest that every label's calibration allows.")
     thresholds: list[float] = Field(description="For each label, in the order of `/gate`.")
-    per_class: bool = Field(description="Whether the histogram depends on the label.")
     histogram: Histogram
 
 
@@ -46,11 +46,12 @@ def distribution(scorer: Scorer, tpr: float | None, label: int) -> Distribution:
     classes = len(scorer.metadata.labels)
     if label >= classes:
         raise OodgateError(f"label is an index into /gate's labels: give 0 to {classes - 1}")
-    calibration = scorer.metadata.calibration
+    fewest = min(len(scorer.known_scores(index)) for index in range(classes))
     return Distribution(
         gate=scorer.gate_id,
-        tpr=calibration.tpr if tpr is None else tpr,
+        tpr=scorer.metadata.calibration.tpr if tpr is None else tpr,
+        # The lowest of n scores accepts n / (n + 1). Rounded down, so that it is itself allowed.
+        highest_tpr=10**4 * fewest // (fewest + 1) / 10**4,
         thresholds=scorer.thresholds(tpr).tolist(),
-        per_class=any(len(scorer.known_scores(i)) < calibration.images for i in range(classes)),
         histogram=histogram(scorer.known_scores(label)),
     )

@@ -60,7 +60,7 @@ export class Card {
     const waiting = !verdict && !this.error;
     const state = verdict?.decision ?? (waiting ? "waiting" : "failed");
     this.node.className = `card ${state}${verdict?.outdated ? " outdated" : ""}`;
-    this.part(".label").textContent = verdict?.label ?? (waiting ? "Classifying…" : "No answer");
+    this.part(".label").textContent = verdict?.label ?? (waiting ? "Classifying…" : "Not classified");
     this.part(".decision").textContent = verdict?.decision ?? "";
     this.part(".message").textContent = this.message(verdict);
     this.part(".retry").hidden = !this.error?.mayPass;
@@ -79,6 +79,6 @@ function figures({ score, threshold, p_value, confidence }) {
     score: figure(score, threshold),
     threshold: figure(threshold, score),
     "p-value": figure(Number(p_value.toPrecision(2))),
-    confidence: percent(confidence, 1),
+    confidence: confidence > 0.999 ? ">99.9%" : percent(confidence, 1),
   };
 }

@@ -50,7 +50,7 @@ function bars({ edges, counts }, x, top, bottom) {
 
 function ticks(edges, x, y) {
   const [low, high] = [edges[1], edges.at(-2)];
-  const rough = (high - low) / 4;
+  const rough = (high - low) / 4.9;
   const power = 10 ** Math.floor(Math.log10(rough));
   const step = power * [1, 2, 5, 10].find((factor) => factor * power >= rough);
   const values = [0, 1, 2, 3, 4].map((index) => (Math.ceil(low / step) + index) * step);

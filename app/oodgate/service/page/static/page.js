@@ -6,7 +6,7 @@ import { overviewChart } from "./chart.js";
 import { showGate } from "./gate.js";
 import { listenForImages } from "./intake.js";
 import { percent, sentence } from "./text.js";
-import { loadView, tprStops } from "./view.js";
+import { loadView } from "./view.js";
 
 const MOST_UPLOADS = 3;
 const MOST_CARDS = 500;
@@ -39,6 +39,8 @@ async function sync({ recheck = false } = {}) {
     } catch (error) {
       $("problem-text").textContent = sentence(error.message);
       $("problem").hidden = false;
+      // A first start may take minutes, to fetch and convert its backbone.
+      syncAgain ||= !view && error.status === 503;
     }
   }
   syncing = false;
@@ -54,7 +56,7 @@ function adopt(next) {
     const labels = next.perClass ? next.info.labels : next.info.labels.slice(0, 1);
     $("chart-label").replaceChildren(...labels.map((label) => new Option(label, label)));
     $("chart-label").hidden = !next.perClass;
-    $("tpr").max = tprStops(next.info.calibration).length - 1;
+    $("tpr").max = next.stops.length - 1;
     $("tpr-reset").textContent = `Reset to ${percent(next.info.calibration.tpr, 4)}`;
     document.querySelector("main").hidden = false;
   }
@@ -64,7 +66,7 @@ function adopt(next) {
 
 function showTpr(tpr) {
   wantedTpr = tpr === view.info.calibration.tpr ? null : tpr;
-  $("tpr").value = tprStops(view.info.calibration).indexOf(tpr);
+  $("tpr").value = view.stops.indexOf(tpr);
   $("tpr").ariaValueText = $("tpr-value").value = percent(tpr, 4);
   $("tpr-reset").ariaDisabled = String(wantedTpr === null);
 }
@@ -121,6 +123,8 @@ async function upload() {
       await card.loadPreview();
       card.verdict = verdict;
       const recheck = verdict.gate !== view.info.gate;
+      const newest = card.node === $("cards").firstChild;
+      if (view.perClass && newest && !recheck) $("chart-label").value = verdict.label;
       if (recheck || !view.histogram(verdict.label)) sync({ recheck });
     } catch (error) {
       card.error = error;
@@ -159,7 +163,7 @@ function clear() {
   render();
 }
 
-$("tpr").oninput = () => moveTpr(tprStops(view.info.calibration)[$("tpr").value]);
+$("tpr").oninput = () => moveTpr(view.stops[$("tpr").value]);
 $("tpr-reset").onclick = () => moveTpr(view.info.calibration.tpr);
 $("chart-label").onchange = () => sync();
 $("reconnect").onclick = () => sync({ recheck: true });

@@ -5,19 +5,18 @@ import { RequestError, request, sleep } from "./api.js";
 const ATTEMPTS = 5;
 const FINE_TPRS = [0.995, 0.998, 0.999, 0.9995, 0.9999];
 
-/** The slider's stops. Of n known scores, the lowest threshold accepts n / (n + 1). */
-export function tprStops({ images, tpr }) {
-  const highest = Math.floor((1e4 * images) / (images + 1)) / 1e4;
+function tprStops(own, highest) {
   const coarse = Array.from({ length: 50 }, (_, step) => (50 + step) / 100);
   const possible = [...coarse, ...FINE_TPRS].filter((stop) => stop < highest);
-  return [...new Set([...possible, highest, tpr])].sort((a, b) => a - b);
+  return [...new Set([...possible, highest, own])].sort((a, b) => a - b);
 }
 
 class View {
   constructor(info, distribution, histograms) {
     this.info = info;
     this.tpr = distribution.tpr;
-    this.perClass = distribution.per_class;
+    this.stops = tprStops(info.calibration.tpr, distribution.highest_tpr);
+    this.perClass = info.calibration.per_class;
     this.thresholds = new Map(info.labels.map((label, i) => [label, distribution.thresholds[i]]));
     this.histograms = histograms;
   }
@@ -38,11 +37,11 @@ class View {
 class GateChanged extends Error {}
 
 async function viewOf(info, previous, wanted) {
-  const tpr = tprStops(info.calibration).includes(wanted.tpr) ? wanted.tpr : info.calibration.tpr;
-  const histograms = previous?.info === info ? previous.histograms : new Map();
+  const same = previous?.info === info;
+  const histograms = same ? previous.histograms : new Map();
   const missing = (label) => info.labels.includes(label) && !histograms.has(label);
 
-  async function load(label) {
+  async function load(label, tpr = info.calibration.tpr) {
     const query = new URLSearchParams({ tpr, label: info.labels.indexOf(label) });
     const distribution = await request(`gate/distribution?${query}`);
     if (distribution.gate !== info.gate) throw new GateChanged();
@@ -50,7 +49,11 @@ async function viewOf(info, previous, wanted) {
     return distribution;
   }
 
-  const view = new View(info, await load(info.labels[0]), histograms);
+  const viewAt = async (tpr) => new View(info, await load(info.labels[0], tpr), histograms);
+  let view = same ? previous : await viewAt();
+  // A new gate may not reach the TPR that was chosen for the last one.
+  const tpr = view.stops.includes(wanted.tpr) ? wanted.tpr : info.calibration.tpr;
+  if (tpr !== view.tpr) view = await viewAt(tpr);
   for (const label of view.perClass ? wanted.labels : []) {
     if (missing(label)) await load(label);
   }
