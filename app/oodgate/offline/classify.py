@@ -11,7 +11,8 @@ from typing import Any, TextIO
 from oodgate.errors import DataError, OodgateError
 from oodgate.gate.gate import Gate
 from oodgate.offline.folders import image_files, starts_as_image
-from oodgate.offline.tables import TABLE_SUFFIXES, NotATableError, open_table
+from oodgate.offline.tables import TABLE_SUFFIXES, open_table
+from oodgate.offline.text import NotATableError
 from oodgate.options import RowFormat
 from oodgate.terminal import printable
 
@@ -29,7 +30,8 @@ CSV_COLUMNS = (
     "error",
 )
 # Where the list separator is a semicolon, a spreadsheet starts a new cell after each.
-FORMULA_START = re.compile(r"""(^|;)(?=[\s"]*[=+\-@])""")
+# The escapes are the same four signs in full width.
+FORMULA_START = re.compile(r"""(^|;)(?=[\s"]*[=+\-@\uff1d\uff0b\uff0d\uff20])""")
 
 
 def find_files(paths: Sequence[Path], root: Path | None = None) -> list[Path]:
@@ -53,7 +55,8 @@ def _files_at(path: Path, root: Path | None) -> list[Path]:
     if os.path.isdir(path):  # noqa: PTH112  Path.is_dir can raise.
         return list(image_files(path))
     if path.suffix.lower() in TABLE_SUFFIXES and not starts_as_image(path):
-        return [row.path for row in open_table(path, root).rows()]
+        table = open_table(path, root)
+        return [table.locate(row) for row in table.rows()]
     return [path]
 
 

@@ -1,11 +1,11 @@
 """Labelled image files from folders or a table, each known by its content."""
 
+import logging
 import os
-import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,10 +13,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oodgate.errors import DataError, ImageError
-from oodgate.offline.folders import UNREAD_SUFFIXES, absolute, image_files, list_folder
+from oodgate.offline.folders import UNREAD_SUFFIXES, absolute, image_files, list_folder, subfolders
 from oodgate.offline.hashing import content_hashes
-from oodgate.offline.splits import Split, extra_folders, split_folders
-from oodgate.offline.tables import Row, Table, open_table
+from oodgate.offline.labels import normalise_label
+from oodgate.offline.splits import Split, count_classes, extra_folders, split_folders, split_named
+from oodgate.offline.tables import TABLE_SUFFIXES, Row, Table, open_table
 
 __all__ = [
     "MOST_UNREADABLE_SHARE",
@@ -31,6 +32,9 @@ __all__ = [
 
 MOST_UNREADABLE_SHARE = 0.1
 UNKNOWN_CLASS = "-1"
+FILES_WORTH_ANNOUNCING = 20_000
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,8 +78,8 @@ class Dataset:
 
     def skip(self, samples: list[Sample], reason: str) -> None:
         if samples:
-            unwanted = set(samples)
-            self.samples = [sample for sample in self.samples if sample not in unwanted]
+            unwanted = {sample.content_hash for sample in samples}
+            self.samples = [s for s in self.samples if s.content_hash not in unwanted]
             self.skipped[reason] += [sample.path for sample in samples]
 
     def relabel(self, labels: Sequence[str]) -> None:
@@ -96,7 +100,7 @@ def read_dataset(
     """Class folders, a folder that is one class, or a table or list whose paths start at `root`.
 
     Of a source with splits, `split` is read; any other is read whole. Unknown images are not
-    `labelled`: each is kept, under the name of its class if it has one, and else of the set.
+    `labelled`: each bears the name of its class if it has one, and else that of the set.
     """
     dataset = Dataset(source)
     if os.path.isdir(source):  # noqa: PTH112  Path.is_dir can raise.
@@ -105,14 +109,14 @@ def read_dataset(
         files = _list_table(dataset, open_table(source, root), split, labelled=labelled)
         advice = ". Check the paths, or give the folder where they start with --root"
     else:
-        raise DataError(
-            f"there is no folder at {source}, nor a table: give a folder with a subfolder a class"
-        )
+        raise DataError(f"there is no folder at {source}, nor a table: check the path")
     dataset.folder_labels = sorted({file.label for file in files})
     _keep_distinct(dataset, _hash_files(dataset, files, advice), labelled=labelled)
     if not dataset.samples:
         left_out = [f"{paths[0]} is left out ({why})" for why, paths in dataset.skipped.items()]
-        cause = left_out[-1] if left_out else "give a folder with one subfolder a class"
+        cause = (
+            left_out[-1] if left_out else "put some in a folder a class, or list some in a table"
+        )
         raise DataError(f"{dataset.root} holds no usable images: {cause}")
     return dataset
 
@@ -123,14 +127,6 @@ def has_split(source: Path, split: Split) -> bool:
         table = open_table(source)
         return "split" in table.columns and any(row.split == split for row in table.rows())
     return os.path.isdir(source) and split in split_folders(source)  # noqa: PTH112
-
-
-@lru_cache(maxsize=1 << 16)
-def normalise_label(name: str) -> str:
-    """macOS stores accents apart from their letters; the label must match on every system."""
-    if any(unicodedata.category(character) == "Cs" for character in name):
-        raise DataError(f"the folder name {name!a} is not UTF-8 text: rename it")
-    return unicodedata.normalize("NFC", name)
 
 
 def _list_folders(dataset: Dataset, split: Split, *, labelled: bool) -> list[Listed]:
@@ -144,6 +140,11 @@ def _list_folders(dataset: Dataset, split: Split, *, labelled: bool) -> list[Lis
     folders, loose = list_folder(dataset.root)
     files = []
     for folder in folders:
+        if labelled and len({split_named(inner.name) for inner in subfolders(folder)} - {None}) > 1:
+            raise DataError(
+                f"{folder} holds splits, which one class would mix: "
+                "give that folder itself, or move the splits above the classes"
+            )
         if paths := list(image_files(folder)):
             label = normalise_label(folder.name)
             files += [Listed(path, label) for path in paths]
@@ -152,13 +153,37 @@ def _list_folders(dataset: Dataset, split: Split, *, labelled: bool) -> list[Lis
     if loose and files and labelled:
         dataset.skipped["outside the class folders"] = loose
     elif loose:
+        if labelled and splits and (classed := [f for f in splits.values() if count_classes(f)]):
+            raise DataError(
+                f"{dataset.root} has no class folders, unlike {classed[0]}: "
+                "sort its images into them, or give just the split to use"
+            )
         # The source's name, so that the splits of one class agree on it.
         label = normalise_label(absolute(source).name)
         files += [Listed(path, label) for path in loose]
     if labelled and len({file.label for file in files}) == 1:
-        for table in sorted({*source.glob("[!.]*.[ct]sv"), *dataset.root.glob("[!.]*.[ct]sv")}):
-            dataset.skipped["a table: if it has the labels, give it for the folder"].append(table)
+        _refuse_overlooked_labels(dataset.root)
+        if splits:
+            _refuse_overlooked_labels(source)
     return files
+
+
+def _refuse_overlooked_labels(folder: Path) -> None:
+    """Images beside the table of their classes must not pass for a single class."""
+    for file in sorted(folder.iterdir()):
+        if file.suffix.lower() in TABLE_SUFFIXES and file.is_file() and _has_classes(file):
+            raise DataError(
+                f"the folders in {folder} make one class, but {file} has several: "
+                "give that table, or move it away if one class is meant"
+            )
+
+
+def _has_classes(file: Path) -> bool:
+    labels = set()
+    with suppress(DataError):
+        for row in open_table(file).rows():
+            labels.add(row.label)
+    return len(labels) > 1
 
 
 def _list_table(dataset: Dataset, table: Table, split: Split, *, labelled: bool) -> list[Listed]:
@@ -172,14 +197,15 @@ def _list_table(dataset: Dataset, table: Table, split: Split, *, labelled: bool)
             splits.add(row.split)
         if row.split not in (None, split):
             continue
+        path = table.locate(row)
         unknown = table.indexed and row.label == UNKNOWN_CLASS
         if not labelled:
-            name = (row.path.parent.name if unknown else row.label) or table.file.stem
-            files.append(Listed(row.path, normalise_label(name), row.group))
+            name = (path.parent.name if unknown else row.label) or table.file.stem
+            files.append(Listed(path, normalise_label(name), row.group))
         elif unknown:
-            dataset.skipped["class -1, an unknown image"].append(row.path)
+            dataset.skipped["class -1, an unknown image"].append(path)
         else:
-            files.append(Listed(row.path, _class_of(table, row, spellings), row.group))
+            files.append(Listed(path, _class_of(table, row, spellings), row.group))
     if splits and split not in splits:
         raise _no_such_split(table.file, split, splits)
     return files
@@ -187,7 +213,7 @@ def _list_table(dataset: Dataset, table: Table, split: Split, *, labelled: bool)
 
 def _class_of(table: Table, row: Row, spellings: dict[str, str]) -> str:
     if not row.label:
-        raise table.error(row.line, f"{row.path.name!r} has no label: add one, or remove the row")
+        raise table.error(row.line, f"{row.path!r} has no label: add one, or remove the row")
     label = normalise_label(row.label)
     # The letters A and a are two classes; Cat and cat are most likely a slip.
     first = spellings.setdefault(label.lower(), label)
@@ -213,6 +239,8 @@ def _hash_files(dataset: Dataset, files: list[Listed], advice: str) -> list[Samp
             dataset.skipped["a format that is not read: save it as PNG or JPEG"].append(file.path)
         else:
             readable.append(file)
+    if len(readable) >= FILES_WORTH_ANNOUNCING:
+        logger.info("Checking %d files for copies", len(readable))
     hashes = content_hashes([file.path for file in readable])
     for (path, label, group), outcome in zip(readable, hashes, strict=True):
         if isinstance(outcome, ImageError):

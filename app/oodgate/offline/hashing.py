@@ -35,4 +35,6 @@ def _content_hash(path: Path) -> int | ImageError:
                 digest.update(block)
     except OSError as error:
         return ImageError(f"cannot read the file: {error.strerror}")
+    except UnicodeEncodeError:
+        return ImageError("this locale cannot spell the file's name: set PYTHONUTF8=1")
     return int.from_bytes(digest.digest()[:8])

@@ -1,5 +1,8 @@
 """Reading tables of images as spreadsheets save them, and lists of `path label` lines."""
 
+# Path.exists and its kin raise on a name that is too long, and os.path's do not.
+# ruff: noqa: PTH110, PTH112, PTH113
+
 import csv
 import os
 import re
@@ -12,7 +15,8 @@ from typing import NamedTuple
 
 from oodgate.errors import DataError
 from oodgate.offline.folders import has_image_suffix
-from oodgate.offline.splits import SPLIT_NAMES, Split
+from oodgate.offline.splits import Split, split_named
+from oodgate.offline.text import INVISIBLE, NotATableError, excerpt, read_lines, unquote
 
 TABLE_SUFFIXES = frozenset({".csv", ".tsv", ".txt"})
 DELIMITERS = ",;\t|"
@@ -20,9 +24,9 @@ MOST_TITLE_LINES = 50
 # Headings, in lower case and without spaces or punctuation. A column's own name beats the others.
 HEADINGS = {
     "path": re.compile(
-        r"paths?|(file|image|img|photo|picture)(s|path|name|file|filename|location)?"
+        r"paths?|(file|image|img|photo|picture)(path|name|file|filename|location)?s?"
     ),
-    "label": re.compile(r"(label|class|category)(s|name)?"),
+    "label": re.compile(r"(label|class|category)(name)?s?"),
     "group": re.compile("group"),
     "split": re.compile("split"),
 }
@@ -30,13 +34,9 @@ LIST_LINE = re.compile(r"(.*[^\s,;|])\s+(-?[0-9]{1,18})")
 COMMENT = "# "
 
 
-class NotATableError(DataError):
-    """The file is no table or list at all, as opposed to one with a bad row."""
-
-
 class Row(NamedTuple):
     line: int
-    path: Path
+    path: str
     label: str
     group: str | None = None
     split: Split | None = None
@@ -63,32 +63,50 @@ class Table:
         for line, cells in records:
             fields = {name: cells[index] for name, index in self.columns.items()}
             if fields["path"]:
-                label, group = fields.get("label", ""), fields.get("group") or None
+                group = fields.get("group") or None
                 split = self._split(line, fields["split"]) if "split" in fields else None
-                yield Row(line, self._locate(fields["path"]), label, group, split)
+                yield Row(line, fields["path"], fields.get("label", ""), group, split)
             elif fields.get("label"):
-                raise self.error(line, f"{_quote(fields['label'])} has no path: fill it in")
+                raise self.error(line, f"{excerpt(fields['label'])} has no path: fill it in")
+
+    def locate(self, row: Row) -> Path:
+        name = row.path.replace("\\", "/")
+        if not name.isascii():
+            # macOS keeps accents apart from their letters, and other systems do not.
+            visible = INVISIBLE.sub("", name)
+            forms = name, *(unicodedata.normalize(form, visible) for form in ("NFC", "NFD"))
+            name = next((form for form in forms if os.path.exists(self.folder / form)), visible)
+        path = self.folder / name
+        # Not a lost image, which would be skipped: a total, a footnote, or an image's ID.
+        if not has_image_suffix(name) and not os.path.isfile(path):
+            raise self.error(
+                row.line,
+                f"{excerpt(row.path)} is no file in {self.folder}: "
+                "write its path with the extension, check --root, or remove the row",
+            )
+        return path
 
     def error(self, line: int, problem: str) -> DataError:
         return DataError(f"{self.file}, line {line}: {problem}")
 
     def _records(self) -> Iterator[tuple[int, list[str]]]:
-        lines = islice(_lines(self.file), self.header_line, None)
+        lines = islice(read_lines(self.file), self.header_line, None)
         reader = csv.reader(lines, delimiter=self.delimiter or ",", skipinitialspace=True)
         end = self.header_line
         try:
             for record in reader:
                 line, end = end + 1, self.header_line + reader.line_num
                 cells = [cell.strip() for cell in record] + [""] * (self.width - len(record))
-                if cells[0].startswith(COMMENT) and not has_image_suffix(cells[0]):
+                path = cells[self.columns["path"]]
+                if cells[0].startswith(COMMENT) and not has_image_suffix(path):
                     continue
                 if extra := next(filter(None, cells[self.width :]), None):
-                    problem = f"{_quote(extra)} is past the last column"
+                    problem = f"{excerpt(extra)} is past the last column"
                     raise self.error(line, f"{problem}: quote cells that hold {self.delimiter!r}")
                 if end > line and self._swallows_rows(cells):
-                    raise self.error(line, "a cell runs over several rows: close its quote")
+                    raise self.error(line, "a cell has a line break: remove it, or close its quote")
                 # Tables that were joined repeat their header.
-                if not HEADINGS["path"].fullmatch(_heading(cells[self.columns["path"]])):
+                if has_image_suffix(path) or not HEADINGS["path"].fullmatch(_heading(path)):
                     yield line, cells
         except csv.Error as error:
             raise self.error(end + 1, "a cell runs on too long: close its quote") from error
@@ -104,51 +122,43 @@ class Table:
         return False
 
     def _list_records(self) -> Iterator[tuple[int, list[str]]]:
-        for line, text in _content(_lines(self.file)):
+        for line, text in _content(read_lines(self.file)):
             if not self.indexed:
-                yield line, [text.strip().strip('"')]
+                yield line, [unquote(text)]
             elif match := LIST_LINE.fullmatch(text):
-                yield line, [match[1].strip().strip('"'), match[2]]
+                yield line, [unquote(match[1]), match[2]]
             else:
-                raise self.error(line, f"{_quote(text)} is not a path and a class number: fix it")
+                raise self.error(line, f"{excerpt(text)} is not a path and a class number: fix it")
 
     def _split(self, line: int, name: str) -> Split:
-        if name.lower() not in SPLIT_NAMES:
-            raise self.error(line, f"{_quote(name)} is no split: write train, val or test")
-        return SPLIT_NAMES[name.lower()]
-
-    def _locate(self, cell: str) -> Path:
-        cell = cell.replace("\\", "/")
-        if not cell.isascii():
-            # A name that was copied from macOS keeps its accents apart from their letters.
-            for form in (cell, *(unicodedata.normalize(form, cell) for form in ("NFC", "NFD"))):
-                if os.path.exists(self.folder / form):  # noqa: PTH110  Path.exists can raise.
-                    return self.folder / form
-        return self.folder / cell
+        if split := split_named(name):
+            return split
+        problem = f"{excerpt(name)} is no split"
+        raise self.error(line, f"{problem}: write train, val or test, or rename the column")
 
 
 def open_table(file: Path, root: Path | None = None) -> Table:
     """Find the layout from the first lines. Paths start at `root`, or else the table's folder."""
-    if root and not os.path.isdir(root):  # noqa: PTH112
+    if root and not os.path.isdir(root):
         raise DataError(f"there is no folder at {root}: give --root the folder where paths start")
     folder = root or file.parent
-    head = list(_content(islice(_lines(file), MOST_TITLE_LINES + 1)))
+    head = list(_content(islice(read_lines(file), MOST_TITLE_LINES + 1)))
     if table := _with_header(file, folder, head):
         return table
     if not head:
-        raise NotATableError(f"{file} lists no images: check the file")
+        raise NotATableError(f"{file} is empty: list a path and a label in each row")
     line, text = head[0]
     if not LIST_LINE.fullmatch(text) or "\t" not in text:
         for delimiter in DELIMITERS:
             cells = _cells(text, delimiter)
             if len(cells) == 2 and has_image_suffix(cells[0]):
                 return Table(file, folder, {"path": 0, "label": 1}, delimiter, width=2)
-    if has_image_suffix(text.strip('"')):
+    if has_image_suffix(unquote(text)):
         return Table(file, folder, {"path": 0})
     if (match := LIST_LINE.fullmatch(text)) and re.search(r"[./\\]", match[1]):
         return Table(file, folder, {"path": 0, "label": 1})
     raise NotATableError(
-        f"{file} has no column of paths (line {line} reads {_quote(text)}): "
+        f"{file} has no column of paths (line {line} reads {excerpt(text)}): "
         "head the columns path and label"
     )
 
@@ -186,7 +196,7 @@ def _named_columns(cells: list[str]) -> dict[str, list[int]]:
 
 
 def _heading(cell: str) -> str:
-    return re.sub(r"[\s_\-#:*\ufeff]", "", cell).lower()
+    return re.sub(r"[\W_]", "", cell).lower()
 
 
 def _cells(text: str, delimiter: str) -> list[str]:
@@ -205,23 +215,3 @@ def _content(lines: Iterable[str]) -> Iterator[tuple[int, str]]:
     for line, text in enumerate(lines, 1):
         if text.strip().strip(DELIMITERS) and not text.startswith(COMMENT):
             yield line, text.rstrip()
-
-
-def _lines(file: Path) -> Iterator[str]:
-    not_text = NotATableError(
-        f'{file} is not UTF-8 text: give a folder, or save the table as "CSV UTF-8"'
-    )
-    try:
-        with file.open(encoding="utf-8-sig") as lines:
-            for text in lines:
-                if "\0" in text:
-                    raise not_text
-                yield text
-    except UnicodeDecodeError as error:
-        raise not_text from error
-    except OSError as error:
-        raise NotATableError(f"cannot read {file} ({error.strerror}): check the path") from error
-
-
-def _quote(text: str) -> str:
-    return repr(text if len(text) <= 80 else text[:80] + "...")
