@@ -36,6 +36,7 @@ class Gate:
         self.info = sealed.info
         self.pipeline = pipeline
         self.scorer = sealed.scorer()
+        self.thresholds = self.scorer.thresholds(None)
 
     @classmethod
     def load(
@@ -64,7 +65,8 @@ class Gate:
         return self.pipeline.submit(image, self._finisher(tpr))
 
     def _finisher(self, tpr: float | None) -> "partial[Verdict]":
-        return partial(self.scorer.verdict, thresholds=self.scorer.thresholds(tpr))
+        thresholds = self.thresholds if tpr is None else self.scorer.thresholds(tpr)
+        return partial(self.scorer.verdict, thresholds=thresholds)
 
 
 def outcome(future: Future[Verdict]) -> Verdict | OodgateError:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import openvino as ov
 
 from oodgate.options import FloatType
+from oodgate.vision.cores import thread_limit
 from oodgate.vision.decode import Pixels
 from oodgate.vision.preprocessing import Preprocessing
 from oodgate.vision.runtime import Outputs
@@ -50,6 +51,8 @@ class OpenVinoRuntime:
             "PERFORMANCE_HINT": "THROUGHPUT",
             # Pinned threads would collide with decoding, and with other replicas on the host.
             "ENABLE_CPU_PINNING": False,
+            # Zero takes every core in sight, whatever the container's quota.
+            "INFERENCE_NUM_THREADS": thread_limit() or 0,
         }
         compiled = core().compile_model(model, "CPU", settings)
         self.name = "OpenVINO on cpu"
