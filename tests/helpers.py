@@ -1,7 +1,10 @@
 import io
+import os
 import re
 import subprocess
 import sys
+import threading
+import time
 from contextlib import contextmanager
 
 import httpx2
@@ -64,18 +67,34 @@ def assert_refused(result, *phrases):
         assert phrase in result.stderr
 
 
+def eventually(condition, seconds=120):
+    """The condition's first true value. The limit only keeps a failing test from hanging."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.02)
+    return value
+
+
 @contextmanager
-def serving(*arguments, command=(sys.executable, "-m", "oodgate"), **options):
-    """A real server on a free loopback port: yields its client."""
+def serving(*arguments, command=(sys.executable, "-m", "oodgate"), env=None, warm=True, **options):
+    """A real server on a free loopback port: yields its client, with `.process` and `.log`."""
     command = [*command, "serve", *map(str, arguments), "--port", "0"]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, **options) as process:
+    env = {"OODGATE_DRAIN_SECONDS": "0", **(env or os.environ)}
+    log, pattern = [], rf'{"Serving .* at" if warm else "Listening on"} (http://[^"]+)'
+    with subprocess.Popen(
+        command, stderr=subprocess.PIPE, text=True, env=env, **options
+    ) as process:
+        reader = threading.Thread(target=lambda: log.extend(line for line in process.stderr))
+        reader.start()
         try:
-            log = ""
-            while not (address := re.search(r"at (http://\S+)", log)):
-                line = process.stderr.readline()
-                assert line, log
-                log += line
+            eventually(lambda: re.search(pattern, "".join(log)) or not reader.is_alive(), 300)
+            address = re.search(pattern, "".join(log))
+            assert address, "".join(log)
             with httpx2.Client(base_url=address[1], timeout=60, trust_env=False) as client:
+                client.process, client.log = process, log
                 yield client
         finally:
             process.terminate()
+            reader.join(60)
+            process.kill()

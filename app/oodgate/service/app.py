@@ -1,23 +1,24 @@
 """The routes."""
 
-import asyncio
-from contextlib import suppress
 from importlib.metadata import version
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import FastAPI, Query, Request, Response
-from PIL import Image
-from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from pydantic import BaseModel
 
-from oodgate.errors import BackboneError, ImageError, OodgateError
+from oodgate.errors import OodgateError
 from oodgate.gate.gate import Gate
 from oodgate.gate.metadata import GateInfo
 from oodgate.gate.verdict import Verdict
-from oodgate.service.errors import Problem, add_error_handlers
-from oodgate.service.metrics import Metrics, RequestMetricsMiddleware
+from oodgate.service.access import SCHEMES, Access
+from oodgate.service.errors import Problem, translate_framework_errors
+from oodgate.service.front import Front
+from oodgate.service.inference_protocol import add_inference_protocol
+from oodgate.service.page import add_page
+from oodgate.service.service import Outcome, Service
 from oodgate.service.settings import Settings
-from oodgate.service.uploads import read_images, request_body_schema, to_bytes
+from oodgate.service.uploads import read_images, request_body_schema
 
 Tpr = Annotated[
     float | None,
@@ -33,66 +34,84 @@ class Status(BaseModel):
     status: str
 
 
-def create_app(gate: Gate, settings: Settings) -> FastAPI:
+def create_app(gate: Gate | None, settings: Settings) -> FastAPI:
+    """Without a gate it is not ready, until one is given to `app.state.service.take_up`."""
     app = FastAPI(
         title="oodgate",
         version=version("oodgate"),
+        docs_url=None,
         redoc_url=None,
+        root_path=settings.root_path,
         responses={"4XX": {"model": Problem}, "5XX": {"model": Problem}},
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
-    app.state.gate = gate
-    metrics = Metrics(gate)
-    app.add_middleware(RequestMetricsMiddleware, metrics=metrics)
-    add_error_handlers(app)
+    service = app.state.service = Service(settings, app.state)
+    if gate:
+        service.take_up(gate)
+    app.add_middleware(Front, service=service)
+    translate_framework_errors(app)
+    _add_routes(app, service)
+    add_inference_protocol(app, service)
+    add_page(app)
+    if settings.api_key:
+        _document_key(app.openapi(), Access(settings))
+    return app
 
-    async def judge(image: bytes | str, tpr: float | None) -> Verdict:
-        verdict = await asyncio.wrap_future(gate.submit(to_bytes(image), tpr=tpr))
-        metrics.decisions.labels(verdict.label, verdict.decision).inc()
-        return verdict
 
-    async def judge_one_of_many(image: bytes | str, tpr: float | None) -> Verdict | Problem:
-        try:
-            return await judge(image, tpr)
-        except (ImageError, BackboneError) as error:
-            return Problem(error=str(error))
+def _add_routes(app: FastAPI, service: Service) -> None:
+    async def judge(request: Request, tpr: float | None, *, batch: bool) -> list[Outcome]:
+        content_type = request.headers.get("content-type", "")
+        most = service.settings.max_batch_images
+        with service.body(request) as body:
+            images = await read_images(body, content_type, most, batch=batch)
+            return await service.judge(request, service.gate, images, tpr)
 
     @app.post("/classify", openapi_extra=request_body_schema(batch=False))
     async def classify(request: Request, tpr: Tpr = None) -> Verdict:
         """Label one image, and accept or reject it. A rejected image is a 200."""
-        (image,) = await read_images(request, settings, batch=False)
-        return await judge(image, tpr)
+        (outcome,) = await judge(request, tpr, batch=False)
+        if isinstance(outcome, OodgateError):
+            raise outcome
+        return outcome
 
     @app.post("/classify/batch", openapi_extra=request_body_schema(batch=True))
     async def classify_batch(request: Request, tpr: Tpr = None) -> Batch:
         """A verdict or an error for each image, in order."""
-        images = await read_images(request, settings, batch=True)
-        results = await asyncio.gather(*(judge_one_of_many(image, tpr) for image in images))
-        return Batch(results=results)
+        return Batch(
+            results=[
+                outcome if isinstance(outcome, Verdict) else Problem(error=str(outcome))
+                for outcome in await judge(request, tpr, batch=True)
+            ]
+        )
 
+    @app.head("/health", include_in_schema=False)
     @app.get("/health")
     async def health() -> Status:
         """The process is alive."""
         return Status(status="ok")
 
+    @app.head("/ready", include_in_schema=False)
     @app.get("/ready")
     async def ready() -> Status:
-        """The gate is loaded, and the backbone is warm and working."""
-        if not gate.pipeline.working:
-            # A gateway sends nothing while this is 503, so recovery must be found out here.
-            with suppress(Exception):
-                await asyncio.wrap_future(gate.submit(Image.new("RGB", (8, 8))))
-        if not gate.pipeline.working:
-            raise OodgateError("the backbone is failing: restart the service", status=503)
+        """The gate is loaded, the backbone is warm and working, and no stop was asked for."""
+        service.check_ready()
         return Status(status="ready")
 
     @app.get("/gate")
     async def gate_info() -> GateInfo:
         """The gate's classes, backbone and calibration."""
-        return gate.info
+        return service.gate.info
 
-    @app.get("/metrics", response_class=Response)
+    @app.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
     async def prometheus() -> Response:
         """Metrics in Prometheus's text format."""
-        return Response(generate_latest(metrics.registry), media_type=CONTENT_TYPE_LATEST)
+        return Response(service.metrics.render(), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
-    return app
+
+def _document_key(document: dict[str, Any], access: Access) -> None:
+    """Gives `/docs` its Authorize button."""
+    document["components"]["securitySchemes"] = SCHEMES
+    for path, operations in document["paths"].items():
+        for operation in operations.values():
+            if not access.is_open(path):
+                operation["security"] = [{name: []} for name in SCHEMES]

@@ -1,17 +1,18 @@
 """The images in a request, whichever of the three forms it takes."""
 
-import base64
 import codecs
-from collections.abc import AsyncGenerator
+import io
+from contextlib import closing
+from functools import partial
 from typing import Any
 
 from pydantic import BaseModel, Field, ValidationError
-from starlette.datastructures import UploadFile
-from starlette.formparsers import MultiPartException, MultiPartParser
-from starlette.requests import ClientDisconnect, Request
 
 from oodgate.errors import ImageError, OodgateError
-from oodgate.service.settings import Settings
+from oodgate.service.body import Body
+from oodgate.service.encoded import from_base64, parse_json
+from oodgate.service.form import Form
+from oodgate.service.scheduler import Upload
 
 
 class ImageBody(BaseModel):
@@ -22,9 +23,10 @@ class ImagesBody(BaseModel):
     images: list[str] = Field(description="Image files in base64.")
 
 
-class _InMemoryParser(MultiPartParser):
-    # Zero means never: users' images must not reach a temporary folder.
-    spool_max_size = 0
+class _EitherBody(BaseModel):
+    image: str | None = None
+    images: list[str] | None = None
+    tpr: Any = None
 
 
 def request_body_schema(*, batch: bool) -> dict[str, Any]:
@@ -40,85 +42,70 @@ def request_body_schema(*, batch: bool) -> dict[str, Any]:
     return {"requestBody": {"required": True, "content": content}}
 
 
-async def read_images(request: Request, settings: Settings, *, batch: bool) -> list[bytes | str]:
-    """Files as bytes, or as base64 text for `to_bytes`, so that a bad one fails alone."""
-    chunks = _limited_chunks(request, settings.max_body_bytes)
-    images: list[bytes | str]
-    if request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
-        images = [*await _files(request, chunks, settings, batch=batch)]
+async def read_images(body: Body, content_type: str, most: int, *, batch: bool) -> list[Upload]:
+    """Base64 is left to a decoder's thread, where a bad one fails alone."""
+    check = partial(check_count, most=most, batch=batch)
+    images: list[Upload]
+    if content_type.lower().startswith("multipart/form-data"):
+        with closing(Form(content_type, check)) as form:
+            await body.pour(form.write)
+        images = [*_files(form, batch=batch)]
     else:
-        body = b"".join([chunk async for chunk in chunks]).removeprefix(codecs.BOM_UTF8)
-        # No image format starts with a brace, and clients often send the wrong Content-Type.
-        is_json = body[:64].lstrip().startswith((b"{", b"["))
-        images = [*_base64_texts(body, batch=batch)] if is_json else [body]
-    if not any(images):
-        raise ImageError(
-            "the request holds no image: send one as the body, as a multipart file or in JSON",
-            status=400,
-        )
-    if len(images) > 1 and not batch:
-        raise OodgateError("/classify takes one image: send several to /classify/batch", status=400)
-    if len(images) > settings.max_batch_images:
-        raise OodgateError(
-            f"a batch holds at most {settings.max_batch_images} images: split it", status=413
-        )
+        images = _raw_or_json(await read_whole(body), most)
+    check(len(images))
     return images
 
 
-def to_bytes(image: bytes | str) -> bytes:
-    if isinstance(image, bytes):
-        return image
-    text = image.partition(",")[2] if image.startswith("data:") else image
+async def read_whole(body: Body) -> bytes:
+    whole = io.BytesIO()
+    await body.pour(whole.write)
+    return whole.getvalue()
+
+
+def check_count(count: int, *, most: int, batch: bool) -> None:
+    if count > 1 and not batch:
+        raise OodgateError("/classify takes one image: send several to /classify/batch", status=400)
+    if count > most:
+        raise OodgateError(f"a batch holds at most {most} images: split it", status=413)
+
+
+def no_image() -> ImageError:
+    message = "the request holds no image: send one as the body, as a multipart file or in JSON"
+    return ImageError(message, status=400)
+
+
+def _files(form: Form, *, batch: bool) -> list[bytes]:
+    form.check_complete()
+    if "tpr" in form.text_names:
+        raise _misplaced_tpr()
+    # Skipping such a part would shift a batch's results onto other images.
+    if form.text_names and (batch or not form.files):
+        raise OodgateError(
+            f"the form's part {form.text_names[0]!r} is text with no file name: "
+            "send each image as a file, as in curl -F file=@a.jpg",
+            status=400,
+        )
+    return form.files
+
+
+def _raw_or_json(data: bytes, most: int) -> list[Upload]:
+    # No image format starts with a brace, and clients often send the wrong Content-Type.
+    if not data[:64].removeprefix(codecs.BOM_UTF8).lstrip().startswith((b"{", b"[")):
+        return [data] if data else []
     try:
-        return base64.b64decode("".join(text.split()), validate=True)
-    except ValueError as error:
-        raise ImageError("the image is not valid base64: encode the file's bytes") from error
-
-
-async def _limited_chunks(request: Request, limit: int) -> AsyncGenerator[bytes]:
-    too_large = f"the request is over {limit} bytes: send smaller or fewer images"
-    if int(request.headers.get("content-length", 0)) > limit:
-        raise OodgateError(too_large, status=413)
-    received = 0
-    try:
-        async for chunk in request.stream():
-            received += len(chunk)
-            if received > limit:
-                raise OodgateError(too_large, status=413)
-            yield chunk
-    except ClientDisconnect as error:
-        raise OodgateError("the upload broke off: send it again", status=400) from error
-
-
-async def _files(
-    request: Request, chunks: AsyncGenerator[bytes], settings: Settings, *, batch: bool
-) -> list[bytes]:
-    # Well over the batch limit, so that a large batch gets that limit's own message.
-    parser = _InMemoryParser(request.headers, chunks, max_files=16 * settings.max_batch_images)
-    try:
-        form = await parser.parse()
-    except MultiPartException as error:
-        raise OodgateError(f"cannot read the form: {error.message}", status=400) from error
-    try:
-        texts = [name for name, part in form.multi_items() if isinstance(part, str)]
-        # Skipping such a part would shift a batch's results onto other images.
-        if texts and (batch or len(texts) == len(form.multi_items())):
-            raise OodgateError(
-                f"the form's part {texts[0]!r} has no file name: send each image as a file",
-                status=400,
-            )
-        return [part.file.read() for _, part in form.multi_items() if isinstance(part, UploadFile)]
-    finally:
-        await form.close()
-
-
-def _base64_texts(body: bytes, *, batch: bool) -> list[str]:
-    try:
-        if batch:
-            return ImagesBody.model_validate_json(body).images
-        return [ImageBody.model_validate_json(body).image]
-    except ValidationError as error:
+        parsed = parse_json(_EitherBody, data, most)
+    except ValidationError:
+        parsed = _EitherBody()
+    if (parsed.image is None) == (parsed.images is None):
         raise OodgateError(
             'the JSON must be {"image": "<base64>"} for /classify, '
             'or {"images": ["<base64>", ...]} for /classify/batch'
-        ) from error
+        )
+    if parsed.tpr is not None:
+        raise _misplaced_tpr()
+    texts = (parsed.images or []) if parsed.image is None else [parsed.image]
+    return [from_base64(text) for text in texts]
+
+
+def _misplaced_tpr() -> OodgateError:
+    return OodgateError("tpr is not read from the body: put it in the address, as ?tpr=0.99")

@@ -136,4 +136,5 @@ def test_a_failing_backbone_is_not_ready(gate, photo, monkeypatch):
         response = client.post("/classify", content=encode(photo))
         assert (response.status_code, list(response.json())) == (500, ["error"])
         assert [client.get(path).status_code for path in ("/ready", "/health")] == [503, 200]
+    assert client.post("/classify", content=encode(photo)).status_code == 200
     assert client.get("/ready").status_code == 200

@@ -1,0 +1,40 @@
+"""One JSON object a line, on stderr."""
+
+import json
+import logging
+import warnings
+from datetime import UTC, datetime
+
+
+class JsonFormatter(logging.Formatter):
+    """Adds the keys of `extra={"fields": {...}}`."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        entry = {
+            "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
+            "level": record.levelname.lower(),
+            "process": record.process,
+            "message": record.getMessage(),
+            **getattr(record, "fields", {}),
+        }
+        if record.exc_info:
+            entry["traceback"] = self.formatException(record.exc_info)
+        return json.dumps(entry)
+
+
+def log_as_json(level: str) -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(JsonFormatter())
+    logging.basicConfig(level=max(logging.WARNING, _number(level)), handlers=[handler], force=True)
+    logging.captureWarnings(True)
+    ours = logging.getLogger("oodgate")
+    ours.handlers.clear()
+    ours.setLevel(_number(level))
+    # These remark on callers' uploads, which get an answer that says what is wrong.
+    warnings.filterwarnings("ignore", module="PIL")
+    for name in ("PIL", "python_multipart"):
+        logging.getLogger(name).setLevel(logging.CRITICAL)
+
+
+def _number(level: str) -> int:
+    return logging.getLevelNamesMapping()[level.upper()]
