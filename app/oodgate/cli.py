@@ -127,14 +127,19 @@ def serve(
     ] = None,
     host: Annotated[str | None, Option(help="The address, if not 127.0.0.1.")] = None,
     port: Annotated[int | None, Option(help="The port, if not 8000.")] = None,
+    workers: Annotated[int | None, Option(help="The number of processes, if not 1.")] = None,
     device: Annotated[Device | None, DEVICE] = None,
     dtype: Annotated[Dtype | None, DTYPE] = None,
 ) -> None:
     """Answer over HTTP. Each option is also an OODGATE_* variable."""
-    from oodgate.service.server import serve
+    from oodgate.service.launch import serve
     from oodgate.service.settings import Settings
 
-    serve(Settings.with_options(gate=gate, host=host, port=port, device=device, dtype=dtype))
+    serve(
+        Settings.with_options(
+            gate=gate, host=host, port=port, workers=workers, device=device, dtype=dtype
+        )
+    )
 
 
 @app.command()
