@@ -1,0 +1,197 @@
+"""The page in Chromium, against real servers."""
+
+import base64
+from itertools import pairwise
+
+import numpy as np
+import pytest
+from playwright.sync_api import expect
+
+import oodgate
+from oodgate.service.page.distribution import histogram
+from tests.browser import PHONE, browser, open_page  # noqa: F401
+from tests.helpers import SMALL, encode, files_in, serving, write_digits
+
+MARKUP = "<img src=x onerror=alert(1)>"
+LABELS = [MARKUP, "__proto__", "größe & 靴", "long" * 30]
+
+expect.set_options(timeout=30_000)
+
+
+@pytest.fixture(scope="module")
+def odd_gate(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("odd")
+    train = write_digits(folder / "train", 0, 30, range(4), LABELS)
+    oodgate.fit(train, folder / "gate.safetensors", **SMALL)
+    return folder / "gate.safetensors"
+
+
+@pytest.fixture(scope="module")
+def client(odd_gate):
+    with serving(odd_gate) as client:
+        yield client
+
+
+@pytest.fixture(scope="module")
+def images(tmp_path_factory, photo):
+    """Two of each known class, and then an unknown photo."""
+    known = write_digits(tmp_path_factory.mktemp("known"), 100, 102, range(4))
+    return [*(file.read_bytes() for file in files_in(known)), encode(photo, "JPEG")]
+
+
+@pytest.fixture
+def page(open_page, client):  # noqa: F811
+    page = open_page(address(client))
+    expect(page.locator("#overview > svg")).to_be_visible()
+    return page
+
+
+def address(client, path="/"):
+    return str(client.base_url.join(path))
+
+
+def choose(page, *images, name="image.png", button="Choose images"):
+    with page.expect_file_chooser() as chooser:
+        page.get_by_role("button", name=button).click()
+    chooser.value.set_files([{"name": name, "mimeType": "", "buffer": data} for data in images])
+
+
+def assert_shows(page, client, images, **query):
+    """The cards hold what /classify answers, each mark on its own side of the threshold."""
+    verdicts = [client.post("/classify", content=data, params=query).json() for data in images]
+    expect(page.locator("#threshold")).to_have_attribute("aria-busy", "false")
+    expect(page.locator(".card .decision")).to_have_text([v["decision"] for v in verdicts])
+    expect(page.locator(".card .label")).to_have_text([v["label"] for v in verdicts])
+    expect(page.locator(".card .mark")).to_have_count(len(images))
+    for card, verdict in zip(page.locator(".card").all(), verdicts, strict=True):
+        shown = [float(text.replace("\N{MINUS SIGN}", "-")) for text in figures(card)[:2]]
+        assert shown == pytest.approx([verdict["score"], verdict["threshold"]], rel=1e-3)
+        mark, line = place(card, ".mark", "cx"), place(card, ".threshold", "x1")
+        assert (mark >= line) == (verdict["decision"] == "accept")
+    return [verdict["decision"] for verdict in verdicts]
+
+
+def figures(card):
+    return card.locator("dd").all_text_contents()
+
+
+def place(parent, selector, attribute):
+    return float(parent.locator(selector).get_attribute(attribute).removesuffix("%"))
+
+
+def test_moving_the_tpr_changes_decisions_as_the_service_would(page, client, images):
+    choose(page, *images)
+    own = assert_shows(page, client, images)
+    assert own[-1] == "reject"
+
+    slider = page.get_by_role("slider")
+    slider.press("Home")
+    expect(page.locator("#tpr-value")).to_have_text("50%")
+    assert assert_shows(page, client, images, tpr=0.5).count("reject") > own.count("reject")
+
+    slider.press("End")
+    expect(page.locator("#tpr-value")).to_have_text("99.17%")
+    assert_shows(page, client, images, tpr=0.9917)
+
+    page.get_by_role("button", name="Reset to 95%").click()
+    assert_shows(page, client, images)
+    page.get_by_role("button", name="Clear").click()
+    expect(page.locator(".mark")).to_have_count(0)
+
+
+def test_names_stay_text_and_fit_a_phone(open_page, client, images):  # noqa: F811
+    page = open_page(address(client), **PHONE)
+    expect(page.locator("#classes li")).to_have_text(sorted(LABELS))
+    choose(page, *images, name=MARKUP * 5)
+    assert_shows(page, client, images)
+    expect(page.locator(".card .name")).to_have_text([MARKUP * 5] * len(images))
+    assert set(page.locator(".card .label").all_text_contents()) == set(LABELS)
+    assert page.locator("main img").count() == 0
+    assert page.evaluate("document.documentElement.scrollWidth") == PHONE["viewport"]["width"]
+
+    choose(page, images[-1], button="Take a photo")
+    assert_shows(page, client, [images[-1], *images])
+
+
+def test_pasting(page, client, images):
+    page.context.grant_permissions(["clipboard-read", "clipboard-write"])
+    page.evaluate("navigator.clipboard.writeText('a link')")
+    page.keyboard.press("ControlOrMeta+v")
+    expect(page.locator("#intake-problem")).to_contain_text("use the image itself")
+    page.evaluate(
+        """(text) => navigator.clipboard.write([new ClipboardItem(
+            {"image/png": new Blob([Uint8Array.fromBase64(text)], {type: "image/png"})})])""",
+        base64.b64encode(images[0]).decode(),
+    )
+    page.keyboard.press("ControlOrMeta+v")
+    assert_shows(page, client, images[:1])
+
+
+def drop(page, *paths):
+    session = page.context.new_cdp_session(page)
+    data = {"items": [], "files": [str(path) for path in paths], "dragOperationsMask": 1}
+    for kind in ("dragEnter", "dragOver", "drop"):
+        session.send("Input.dispatchDragEvent", {"type": kind, "x": 99, "y": 99, "data": data})
+
+
+def test_dropping_a_file_and_a_folder(page, client, images, tmp_path):
+    (tmp_path / "folder/inner").mkdir(parents=True)
+    (tmp_path / "folder/.DS_Store").write_bytes(b"not an image")
+    (tmp_path / "folder/inner/b.jpg").write_bytes(images[-1])
+    (tmp_path / "a.png").write_bytes(images[0])
+    drop(page, tmp_path / "a.png", tmp_path / "folder")
+    assert_shows(page, client, [images[0], images[-1]])
+    expect(page.locator(".preview canvas")).to_have_count(2)
+
+
+def test_too_many_files_are_refused(page):
+    choose(page, *[b"x"] * 501)
+    expect(page.locator("#intake-problem")).to_contain_text("holds 500 images")
+    expect(page.locator(".card")).to_have_count(0)
+
+
+def test_a_bad_file_fails_alone(page, client, photo):
+    choose(page, b"some text", b"", encode(photo, "TIFF"))
+    expect(page.locator("#summary")).to_have_text("1 rejected, 2 failed")
+    error = client.post("/classify", content=b"some text").json()["error"]
+    expect(page.locator(".message").first).to_contain_text(error, ignore_case=True)
+    expect(page.locator(".preview").last).to_have_text("No preview")
+
+
+def test_a_lost_connection_can_be_tried_again(page, client, images):
+    page.context.set_offline(True)
+    choose(page, images[0])
+    expect(page.locator(".message")).to_contain_text("check the connection")
+    page.get_by_role("slider").press("Home")
+    expect(page.locator("#problem")).to_be_visible()
+    expect(page.locator("#tpr-value")).to_have_text("95%")
+    page.context.set_offline(False)
+    page.locator(".card").get_by_role("button", name="Try again").click()
+    page.locator("#problem").get_by_role("button").click()
+    expect(page.locator("#problem")).to_be_hidden()
+    assert_shows(page, client, images[:1])
+
+
+def test_the_chart_fits_scores_of_any_scale(page):
+    shares = np.sort(np.random.default_rng(0).beta(8, 1, 500))
+    for low, high in [(-0.8, -0.1), (0, 1), (-5000, 0), (0.999999, 1), (-1e12, -1e9), (1, 1)]:
+        known = low + (high - low) * shares
+        width = high - low or 1
+        scores = [low - 1e6 * width, low - width, known[25], high + width]
+        page.evaluate(
+            """async ([histogram, scores]) => {
+                const { overviewChart } = await import("./static/chart.js");
+                const marks = scores.map((score) => ({ score, decision: "accept" }));
+                document.getElementById("overview")
+                    .replaceChildren(overviewChart(histogram, scores[2], marks));
+            }""",
+            [histogram(known).model_dump(), scores],
+        )
+        chart = page.locator("#overview")
+        places = [place(chart, f".mark >> nth={index}", "cx") for index in range(4)]
+        assert 0 < places[0] < places[1] < places[2] < places[3] < 100
+        assert places[2] == place(chart, ".threshold", "x1")
+        ticks = chart.locator("text:not(.caption)")
+        assert len(set(ticks.all_text_contents())) == ticks.count() >= (2 if high > low else 1)
+        boxes = [tick.bounding_box() for tick in ticks.all()]
+        assert all(a["x"] + a["width"] < b["x"] for a, b in pairwise(boxes)), (low, high)
