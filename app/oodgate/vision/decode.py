@@ -1,25 +1,28 @@
 """The one path from an image to the pixels that a backbone sees."""
 
-import io
-import os
 from collections.abc import Callable
-from pathlib import Path
 from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL import Image
 
-from oodgate.errors import ImageError, first_line
 from oodgate.vision.colour import to_opaque, to_srgb
+from oodgate.vision.depth import Samples
+from oodgate.vision.frame import COPY, Loaded
+from oodgate.vision.opening import opened, room_for
 from oodgate.vision.preprocessing import Preprocessing, Size
+from oodgate.vision.readers import JpegFrame
+from oodgate.vision.sources import ImageSource, read_file, read_source
 
-ImageSource: TypeAlias = bytes | str | os.PathLike[str] | Image.Image
+__all__ = ["DECODER_VERSION", "ImageSource", "Pixels", "decode", "open_upright", "read_file"]
+
 Pixels: TypeAlias = NDArray[np.uint8]
 Target: TypeAlias = Callable[[Size], Size]
 Resize: TypeAlias = Callable[[Image.Image, Size], Image.Image]
 
-FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "TIFF", "BMP", "GIF")
+# Raise it whenever the same file would give other pixels: cached features are keyed on it.
+DECODER_VERSION = 1
 # At the bare target size, a reduced-scale JPEG visibly changes the features.
 DRAFT_MARGIN = 2
 UPRIGHT = {
@@ -34,16 +37,9 @@ UPRIGHT = {
 SIDEWAYS = (5, 6, 7, 8)
 
 
-def read_file(path: str | os.PathLike[str]) -> bytes:
-    try:
-        return Path(path).read_bytes()
-    except OSError as error:
-        raise ImageError(f"cannot read the file: {error.strerror}") from error
-
-
 def decode(source: ImageSource, preprocessing: Preprocessing) -> Pixels:
     """Upright sRGB pixels of shape (height, width, 3), resized and cropped."""
-    small = _scaled(source, preprocessing.resized_size, preprocessing.resize)
+    small = _scaled(source, preprocessing, preprocessing.resized_size, preprocessing.resize)
     return np.asarray(preprocessing.pad(small))
 
 
@@ -56,49 +52,40 @@ def open_upright(
         scale = min(1, longest_side / max(size))
         return max(1, round(size[0] * scale)), max(1, round(size[1] * scale))
 
-    return _scaled(source, within, Image.Image.resize)
+    return _scaled(source, preprocessing, within, Image.Image.resize)
 
 
-def _scaled(source: ImageSource, target: Target, resize: Resize) -> Image.Image:
-    if not isinstance(source, bytes | Image.Image):
-        source = read_file(source)
-    if source == b"":
-        raise ImageError("the image is empty: send the file's bytes", status=400)
-    try:
-        if isinstance(source, Image.Image):
-            # Drafting would shrink the caller's own image.
-            return _render(source, target, resize, draft=False)
-        with Image.open(io.BytesIO(source), formats=FORMATS) as image:
-            return _render(image, target, resize, draft=image.format in ("JPEG", "MPO"))
-    except ImageError:
-        raise
-    except UnidentifiedImageError as error:
-        formats = ", ".join(FORMATS)
-        raise ImageError(f"not a readable image: use one of {formats}", status=415) from error
-    except Image.DecompressionBombError as error:
-        raise ImageError("the image has too many pixels: scale it down", status=413) from error
-    except Exception as error:  # Pillow's decoders raise many types on bad data.
-        raise ImageError(f"the image is damaged ({first_line(error)}): save it again") from error
+def _scaled(
+    source: ImageSource, preprocessing: Preprocessing, target: Target, resize: Resize
+) -> Image.Image:
+    content = read_source(source)
+    with opened(content) as frame:
+        if isinstance(frame, JpegFrame):
+            width, height = target(_turned(frame.size, frame.orientation))
+            least = DRAFT_MARGIN * width, DRAFT_MARGIN * height
+            frame.reduce_to(_turned(least, frame.orientation))
+        # Resizing scales one side first, which for a long strip makes the largest image of all.
+        halfway = COPY * max(frame.size) * min(target(frame.size))
+        with room_for(frame, halfway + (len(content) if isinstance(content, bytes) else 0)):
+            return _render(frame.load(), preprocessing, target, resize)
 
 
-def _render(image: Image.Image, target: Target, resize: Resize, *, draft: bool) -> Image.Image:
-    if not draft:
-        # Loading turns a TIFF upright and drops its tag, so it must precede reading the tag.
-        image.load()
-    orientation = _orientation(image)
-    sideways = orientation in SIDEWAYS
-    size = target(image.size[::-1] if sideways else image.size)
-    if draft:
-        least = DRAFT_MARGIN * size[0], DRAFT_MARGIN * size[1]
-        image.draft(None, least[::-1] if sideways else least)
-    opaque = to_opaque(image)
-    upright = opaque.transpose(UPRIGHT[orientation]) if orientation in UPRIGHT else opaque
+def _render(
+    loaded: Loaded, preprocessing: Preprocessing, target: Target, resize: Resize
+) -> Image.Image:
+    image = loaded.pixels
+    if isinstance(image, Samples):
+        image = image.to_eight_bits(preprocessing.white_level)
+    image = to_opaque(image)
+    if loaded.orientation in UPRIGHT:
+        image = image.transpose(UPRIGHT[loaded.orientation])
+    small = resize(image, target(_turned(loaded.size, loaded.orientation)))
     # The profile comes last: it costs far less on the small image.
-    return to_srgb(resize(upright, size), image.info.get("icc_profile"))
+    srgb = to_srgb(small, loaded.profile)
+    # Left there, the file's tags would turn or tint the picture again when it is saved or decoded.
+    srgb.info.clear()
+    return srgb
 
 
-def _orientation(image: Image.Image) -> int:
-    try:
-        return int(image.getexif().get(ExifTags.Base.Orientation, 1))
-    except Exception:  # Broken EXIF must not fail a good picture.
-        return 1
+def _turned(size: Size, orientation: int) -> Size:
+    return (size[1], size[0]) if orientation in SIDEWAYS else size

@@ -10,6 +10,7 @@ from oodgate.options import Crop
 
 Size: TypeAlias = tuple[int, int]
 Side: TypeAlias = Annotated[int, Field(ge=1, le=4096)]
+WhiteLevel: TypeAlias = Literal[255, 1023, 4095, 16383, 65535]
 
 # Past this many times the crop's area, resizing what the crop discards would waste memory.
 MOST_RESIZED_AREA = 8
@@ -25,6 +26,8 @@ class Preprocessing(BaseModel):
     interpolation: Literal["nearest", "bilinear", "bicubic", "box", "hamming", "lanczos"]
     mean: tuple[float, float, float]
     std: tuple[float, float, float]
+    # White in the 16-bit files that were fitted. Without it, each such image is judged alone.
+    white_level: WhiteLevel | None = None
 
     def resized_size(self, size: Size) -> Size:
         """The size to which an upright image is scaled before its centre is cut out."""

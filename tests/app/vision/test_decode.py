@@ -105,8 +105,8 @@ def test_bad_images_say_what_is_wrong(photo, tmp_path):
         (b"%PDF-1.7", "not a readable image", 415),
         (encode(photo, "PPM"), "not a readable image", 415),
         (encode(photo, "JPEG")[:5000], "damaged", 422),
-        (encode(Image.new("1", (15_000, 15_000))), "too many pixels", 413),
-        (encode(photo.convert("F"), "TIFF"), "32-bit", 422),
+        (encode(Image.new("1", (16_000, 16_000))), "too many pixels", 413),
+        (encode(photo.convert("F"), "TIFF"), "white level", 422),
         (tmp_path / "absent.jpg", "No such file", 422),
     ]:
         with pytest.raises(ImageError, match=phrase) as caught:
