@@ -1,7 +1,5 @@
 """Colour spaces named by two numbers of ITU-T H.273 (nclx, cICP) instead of by a profile."""
 
-import struct
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -43,36 +41,3 @@ class ColourCodes(NamedTuple):
             bright = (np.exp((signal - 0.55991073) / 0.17883277) + 0.28466892) / 12
             return np.where(signal <= 0.5, signal**2 / 3, bright) / HLG_WHITE
         return np.where(signal <= 0.04045, signal / 12.92, ((signal + 0.055) / 1.055) ** 2.4)
-
-
-def avif_colour_codes(data: bytes) -> ColourCodes | None:
-    """Those of the primary image: its gain map or thumbnail may have others."""
-    try:
-        meta = dict(_boxes(dict(_boxes(memoryview(data)))[b"meta"][4:]))
-        primary = int.from_bytes(meta[b"pitm"][4:])
-        boxes = dict(_boxes(meta[b"iprp"]))
-        properties = list(_boxes(boxes[b"ipco"]))
-        for kind, body in (properties[n - 1] for n in _properties_of(primary, boxes[b"ipma"])):
-            if kind == b"colr" and body[:4] == b"nclx":
-                return ColourCodes(*struct.unpack_from(">HH", body, 4))
-    except (LookupError, struct.error):  # A bare sequence has no primary image.
-        pass
-    return None
-
-
-def _boxes(data: memoryview) -> Iterator[tuple[bytes, memoryview]]:
-    while len(data) >= 8 and (length := int.from_bytes(data[:4])) >= 8:
-        yield bytes(data[4:8]), data[8:length]
-        data = data[length:]
-
-
-def _properties_of(item: int, table: memoryview) -> list[int]:
-    id_length = 4 if table[0] else 2
-    code, mask = ("H", 0x7FFF) if table[3] & 1 else ("B", 0x7F)
-    rows = table[8:]
-    while rows:
-        row = struct.Struct(f">{rows[id_length]}{code}")
-        if int.from_bytes(rows[:id_length]) == item:
-            return [n & mask for n in row.unpack_from(rows, id_length + 1) if n & mask]
-        rows = rows[id_length + 1 + row.size :]
-    return []

@@ -7,12 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from oodgate.errors import ImageError
 from oodgate.vision.colour import to_opaque, to_srgb
 from oodgate.vision.depth import Samples
-from oodgate.vision.frame import COPY, Loaded
-from oodgate.vision.opening import opened, room_for
-from oodgate.vision.preprocessing import Preprocessing, Size
-from oodgate.vision.readers import JpegFrame
+from oodgate.vision.formats.frame import PIXEL, Frame
+from oodgate.vision.limits import process_budget
+from oodgate.vision.opening import opened
+from oodgate.vision.orientation import turned, upright
+from oodgate.vision.preprocessing import Preprocessing, Size, WhiteLevel
 from oodgate.vision.sources import ImageSource, read_file, read_source
 
 __all__ = ["DECODER_VERSION", "ImageSource", "Pixels", "decode", "open_upright", "read_file"]
@@ -23,23 +25,16 @@ Resize: TypeAlias = Callable[[Image.Image, Size], Image.Image]
 
 # Raise it whenever the same file would give other pixels: cached features are keyed on it.
 DECODER_VERSION = 1
-# At the bare target size, a reduced-scale JPEG visibly changes the features.
+# At the bare target size, a reduced-scale picture visibly changes the features.
 DRAFT_MARGIN = 2
-UPRIGHT = {
-    2: Image.Transpose.FLIP_LEFT_RIGHT,
-    3: Image.Transpose.ROTATE_180,
-    4: Image.Transpose.FLIP_TOP_BOTTOM,
-    5: Image.Transpose.TRANSPOSE,
-    6: Image.Transpose.ROTATE_270,
-    7: Image.Transpose.TRANSVERSE,
-    8: Image.Transpose.ROTATE_90,
-}
-SIDEWAYS = (5, 6, 7, 8)
+# Halving an image that is already decoded saves too little to be worth leaving timm's pixels.
+LEAST_REDUCTION = 4
 
 
 def decode(source: ImageSource, preprocessing: Preprocessing) -> Pixels:
     """Upright sRGB pixels of shape (height, width, 3), resized and cropped."""
-    small = _scaled(source, preprocessing, preprocessing.resized_size, preprocessing.resize)
+    level = preprocessing.white_level
+    small = _scaled(source, level, preprocessing.resized_size, preprocessing.resize)
     return np.asarray(preprocessing.pad(small))
 
 
@@ -52,40 +47,47 @@ def open_upright(
         scale = min(1, longest_side / max(size))
         return max(1, round(size[0] * scale)), max(1, round(size[1] * scale))
 
-    return _scaled(source, preprocessing, within, Image.Image.resize)
+    return _scaled(source, preprocessing.white_level, within, Image.Image.resize)
 
 
 def _scaled(
-    source: ImageSource, preprocessing: Preprocessing, target: Target, resize: Resize
+    source: ImageSource, level: WhiteLevel | None, target: Target, resize: Resize
 ) -> Image.Image:
-    content = read_source(source)
-    with opened(content) as frame:
-        if isinstance(frame, JpegFrame):
-            width, height = target(_turned(frame.size, frame.orientation))
-            least = DRAFT_MARGIN * width, DRAFT_MARGIN * height
-            frame.reduce_to(_turned(least, frame.orientation))
-        # Resizing scales one side first, which for a long strip makes the largest image of all.
-        halfway = COPY * max(frame.size) * min(target(frame.size))
-        with room_for(frame, halfway + (len(content) if isinstance(content, bytes) else 0)):
-            return _render(frame.load(), preprocessing, target, resize)
+    try:
+        return _render(read_source(source), level, target, resize)
+    except ImageError as error:
+        # A new one: a batch keeps its errors, and this one's traceback holds the decoded pixels.
+        refusal = ImageError(str(error), status=error.status)
+    raise refusal
 
 
 def _render(
-    loaded: Loaded, preprocessing: Preprocessing, target: Target, resize: Resize
+    content: bytes | Image.Image, level: WhiteLevel | None, target: Target, resize: Resize
 ) -> Image.Image:
-    image = loaded.pixels
-    if isinstance(image, Samples):
-        image = image.to_eight_bits(preprocessing.white_level)
-    image = to_opaque(image)
-    if loaded.orientation in UPRIGHT:
-        image = image.transpose(UPRIGHT[loaded.orientation])
-    small = resize(image, target(_turned(loaded.size, loaded.orientation)))
-    # The profile comes last: it costs far less on the small image.
-    srgb = to_srgb(small, loaded.profile)
+    with opened(content) as frame:
+        size = target(turned(frame.size, frame.orientation))
+        least = turned((DRAFT_MARGIN * size[0], DRAFT_MARGIN * size[1]), frame.orientation)
+        frame.draft(least)
+        # Resizing scales one side first, which for a long strip makes the largest image of all.
+        halfway = PIXEL * max(frame.size) * min(size)
+        held = len(content) if isinstance(content, bytes) else 0
+        with process_budget().reserve(frame.memory() + halfway + held):
+            small = resize(upright(_reduced(_opaque(frame, level), least), frame.orientation), size)
+            # The profile comes last: it costs far less on the small image.
+            srgb = to_srgb(small, frame.colour_space)
     # Left there, the file's tags would turn or tint the picture again when it is saved or decoded.
     srgb.info.clear()
     return srgb
 
 
-def _turned(size: Size, orientation: int) -> Size:
-    return (size[1], size[0]) if orientation in SIDEWAYS else size
+def _opaque(frame: Frame, level: WhiteLevel | None) -> Image.Image:
+    image = frame.load()
+    if isinstance(image, Samples):
+        image = image.to_eight_bits(level)
+    return to_opaque(image)
+
+
+def _reduced(image: Image.Image, least: Size) -> Image.Image:
+    """Average blocks of pixels, of the sizes that a JPEG decoder would."""
+    spare = min(image.width // least[0], image.height // least[1])
+    return image.reduce(1 << (spare.bit_length() - 1)) if spare >= LEAST_REDUCTION else image

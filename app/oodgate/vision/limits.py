@@ -1,10 +1,10 @@
 """What one image may cost, and the memory that all decodes of a process share."""
 
-import os
 import threading
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 
 from pydantic import ByteSize, Field, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
@@ -74,25 +74,18 @@ class Budget:
                 self._changed.notify_all()
 
 
-_budget: Budget | None = None
-_creating = threading.Lock()
-
-
+@cache
 def process_budget() -> Budget:
     """Reads the variables on first use. A bad one is no ImageError: no image is to blame."""
-    global _budget
-    with _creating:
-        try:
-            _budget = _budget or Budget(Limits())
-        except ValidationError as error:
-            problem = error.errors()[0]
-            variable = f"OODGATE_{problem['loc'][0]}".upper()
-            raise OodgateError(
-                f"{variable} cannot be {os.environ.get(variable)!r} ({problem['msg']}): "
-                "give a whole number, or unset it",
-                status=500,
-            ) from error
-        return _budget
+    try:
+        return Budget(Limits())
+    except ValidationError as error:
+        problem = error.errors()[0]
+        variable = f"OODGATE_{problem['loc'][0]}".upper()
+        raise OodgateError(
+            f"{variable} cannot be {problem['input']!r} ({problem['msg']}): change or unset it",
+            status=500,
+        ) from error
 
 
 def _refusal(excess: str, limit: str) -> ImageError:

@@ -1,33 +1,69 @@
-"""From any source to its frame, within the limits and with every failure explained."""
+"""From a file's bytes to its frame, within the limits and with every failure explained."""
 
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 from PIL import Image
+from PIL.BmpImagePlugin import BmpImageFile
 
 from oodgate.errors import ImageError, OodgateError, first_line
-from oodgate.vision.formats import identify
-from oodgate.vision.frame import Frame, PillowFrame
+from oodgate.vision.formats.avif import AvifFrame
+from oodgate.vision.formats.frame import Frame, PillowFrame, Stream
+from oodgate.vision.formats.gif import open_gif
+from oodgate.vision.formats.heic import HeicFrame
+from oodgate.vision.formats.jpeg import JpegFrame
+from oodgate.vision.formats.png import PngFrame
+from oodgate.vision.formats.signatures import identify
+from oodgate.vision.formats.tiff import open_tiff
+from oodgate.vision.formats.webp import WebpFrame
 from oodgate.vision.limits import process_budget
-from oodgate.vision.readers import READERS
+from oodgate.vision.preprocessing import Size
+
+# Never `Image.open`, which would also try whatever plugins a host program has registered.
+READERS: dict[str, Callable[[bytes], Frame]] = {
+    "JPEG": JpegFrame,
+    "PNG": PngFrame,
+    "WebP": WebpFrame,
+    "AVIF": AvifFrame,
+    "HEIC": HeicFrame,
+    "TIFF": open_tiff,
+    # Run-length coded rows are gathered and copied before they reach the image.
+    "BMP": lambda data: PillowFrame(BmpImageFile(Stream(data)), decoder_bytes=2),
+    "GIF": open_gif,
+}
+
+_decoding = ContextVar("decoding", default=False)
+_pillows_check = Image._decompression_bomb_check
+
+
+def _check_pixels(size: Size, **options: bool) -> None:
+    if _decoding.get():
+        process_budget().limits.check_pixels(size)
+    else:
+        _pillows_check(size, **options)
+
+
+# Pillow's own limit is below what phones make. Raising it would unguard the host program's images.
+Image._decompression_bomb_check = _check_pixels
+# libpng remarks on good files, such as every interlaced one.
+logging.getLogger("imagecodecs").setLevel(logging.ERROR)
 
 
 @contextmanager
 def opened(source: bytes | Image.Image) -> Iterator[Frame]:
     """Whatever the frame raises inside the block becomes an ImageError."""
     name = identify(source) if isinstance(source, bytes) else "Pillow"
+    token = _decoding.set(True)
     try:
         frame = READERS[name](source) if isinstance(source, bytes) else PillowFrame(source)
         if min(frame.size) < 1:
             raise ValueError("it has no pixels")
-        process_budget().limits.check_pixels(frame.size)
+        _check_pixels(frame.size)
         yield frame
     except OodgateError:
         raise
-    except Image.DecompressionBombError as error:
-        raise ImageError(
-            f"the image has too many pixels for a {name}: scale it down", status=413
-        ) from error
     except MemoryError as error:
         raise ImageError(
             "the memory ran out while decoding the image: scale it down", status=413
@@ -36,7 +72,5 @@ def opened(source: bytes | Image.Image) -> Iterator[Frame]:
         raise ImageError(
             f"the {name} image is truncated or damaged ({first_line(error)}): copy or save it again"
         ) from error
-
-
-def room_for(frame: Frame, extra: int = 0) -> AbstractContextManager[None]:
-    return process_budget().reserve(frame.memory() + extra)
+    finally:
+        _decoding.reset(token)

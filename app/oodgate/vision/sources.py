@@ -5,19 +5,15 @@ import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, TypeAlias
+from typing import TypeAlias
 
-import numpy as np
-from numpy.typing import NDArray
 from PIL import Image, ImageFile
 
 from oodgate.errors import ImageError, first_line
 from oodgate.vision.limits import process_budget
 
 FilePath: TypeAlias = str | os.PathLike[str]
-ImageSource: TypeAlias = (
-    bytes | bytearray | memoryview | FilePath | IO[bytes] | Image.Image | NDArray[np.uint8]
-)
+ImageSource: TypeAlias = bytes | bytearray | memoryview | FilePath | Image.Image
 
 
 def read_file(path: FilePath, length: int = -1) -> bytes:
@@ -33,51 +29,27 @@ def read_file(path: FilePath, length: int = -1) -> bytes:
 
 
 def read_source(source: ImageSource) -> bytes | Image.Image:
+    if isinstance(source, bytes | bytearray | memoryview):
+        process_budget().limits.check_file(len(source))
+        return bytes(source)
     if isinstance(source, str | os.PathLike):
         return read_file(source)
-    if isinstance(source, np.ndarray):
-        return _from_array(source)
-    if isinstance(source, bytes | bytearray | memoryview):
-        process_budget().limits.check_file(memoryview(source).nbytes)
-        return bytes(source)
-    if isinstance(source, ImageFile.ImageFile) and source.fp and _is_unread_lossless(source):
-        return _read_stream(source.fp)
-    return source if isinstance(source, Image.Image) else _read_stream(source)
-
-
-def _is_unread_lossless(image: ImageFile.ImageFile) -> bool:
-    """Such a file still has the low bytes that Pillow is about to drop from 16-bit colour."""
-    return image.format in ("PNG", "TIFF") and bool(image.tile) and image.tell() == 0
-
-
-def _read_stream(file: IO[bytes]) -> bytes:
-    limits, data = process_budget().limits, bytearray()
-    if not hasattr(file, "read"):
+    if not isinstance(source, Image.Image):
         raise ImageError(
-            f"cannot take a {type(file).__name__} as an image: give a path, a file's bytes, "
-            "a binary file, a Pillow image or a uint8 array"
+            f"cannot take this {type(source).__name__} as an image: give a path, a file's bytes "
+            "or a Pillow image (Image.fromarray makes one from an RGB array)"
         )
-    with _reading():
-        if hasattr(file, "seekable") and file.seekable():
-            limits.check_file(file.seek(0, os.SEEK_END) or 0)
-            file.seek(0)
-        if not isinstance(file.read(0), bytes):
-            raise ImageError("the file is open as text: open it with mode 'rb'")
-        while chunk := file.read(2**20):
-            data += chunk
-            limits.check_file(len(data))
-    return bytes(data)
+    if isinstance(source, ImageFile.ImageFile) and source.fp and _is_only_opened(source):
+        with _reading():
+            process_budget().limits.check_file(source.fp.seek(0, os.SEEK_END))
+            source.fp.seek(0)
+            return source.fp.read()
+    return source
 
 
-def _from_array(array: NDArray[np.uint8]) -> Image.Image:
-    pixels = array[..., 0] if array.shape[2:] == (1,) else array
-    if pixels.dtype != np.uint8 or pixels.ndim < 2 or pixels.shape[2:] not in ((), (3,), (4,)):
-        raise ImageError(
-            f"cannot take a {array.dtype} array of shape {array.shape} as an image: give uint8 "
-            "of shape (height, width), or (height, width, 3 or 4) in RGB order"
-        )
-    process_budget().limits.check_pixels((pixels.shape[1], pixels.shape[0]))
-    return Image.fromarray(pixels)
+def _is_only_opened(image: ImageFile.ImageFile) -> bool:
+    """Its file is the better source: Pillow would drop the low bytes of 16-bit colour."""
+    return image.format in ("JPEG", "PNG", "TIFF") and bool(image.tile) and image.tell() == 0
 
 
 @contextmanager

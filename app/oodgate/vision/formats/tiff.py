@@ -1,6 +1,5 @@
 """TIFF, which Pillow reads rightly only up to 8 bits a channel."""
 
-import io
 from typing import Any
 
 import numpy as np
@@ -8,9 +7,15 @@ from PIL import Image, TiffImagePlugin
 from PIL.ExifTags import Base as Tag
 
 from oodgate.vision.depth import FULL_RANGE, Samples
-from oodgate.vision.formats import unsupported
-from oodgate.vision.frame import COPY, Frame, Loaded, PillowFrame, profile_in, samples_memory
-from oodgate.vision.preprocessing import WhiteLevel
+from oodgate.vision.formats.frame import (
+    PIXEL,
+    Frame,
+    PillowFrame,
+    Stream,
+    profile_in,
+    samples_memory,
+)
+from oodgate.vision.formats.signatures import unsupported
 
 Tags = TiffImagePlugin.ImageFileDirectory_v2
 
@@ -21,7 +26,8 @@ KIND_OF_SAMPLE_FORMAT = {1: "u", 2: "i", 3: "f"}
 UNUSUAL = "a TIFF with unusual bands or samples"
 
 
-def open_tiff(file: io.BytesIO) -> Frame:
+def open_tiff(data: bytes) -> Frame:
+    file = Stream(data)
     head = file.read(16)
     tags = Tags(head if head[2] == ord("+") else head[:8])
     file.seek(tags.next)
@@ -33,11 +39,16 @@ def open_tiff(file: io.BytesIO) -> Frame:
         raise unsupported("a camera's raw file")
     file.seek(0)
     deep = _first(tags, Tag.BitsPerSample, 1) in (16, 32, 64)
-    return DeepTiffFrame(file.getvalue(), tags) if deep else TiffFrame(file, tags)
+    return DeepTiffFrame(data, tags) if deep else TiffFrame(file, tags)
 
 
 class TiffFrame(PillowFrame):
-    def __init__(self, file: io.BytesIO, tags: Tags) -> None:
+    """Pillow turns the picture on loading."""
+
+    # The only deep samples that come here are packed in 12 bits.
+    stated_level = 4095
+
+    def __init__(self, file: Stream, tags: Tags) -> None:
         try:
             super().__init__(TiffImagePlugin.TiffImageFile(file))
         except SyntaxError as error:
@@ -47,17 +58,10 @@ class TiffFrame(PillowFrame):
         self._tags = tags
 
     def memory(self) -> int:
-        samples = max(COPY, _first(self._tags, Tag.SamplesPerPixel, 1))
+        samples = max(PIXEL, _first(self._tags, Tag.SamplesPerPixel, 1))
         return super().memory() + samples * _block_area(self._tags)
 
-    def stated_level(self) -> WhiteLevel:
-        """The only deep samples that come here are packed in 12 bits."""
-        return 4095
-
-    def load(self) -> Loaded:
-        # Left to do this itself, Pillow would apply the host program's pixel limit.
-        stored = self._tags[Tag.ImageWidth], self._tags[Tag.ImageLength]
-        self.image.im = Image.new(self.image.mode, stored, None).im
+    def load(self) -> Image.Image | Samples:
         # Pillow follows these pointers on loading, and a broken one would fail the picture.
         for pointer in (Tag.ExifOffset, Tag.GPSInfo, Tag.ExifInteroperabilityOffset):
             if pointer in (exif := self.image.getexif()):
@@ -83,6 +87,9 @@ class DeepTiffFrame(Frame):
         if not (colour and kind) or extra < 0 or unnamed or self._mode[:-1] == "CMYK":
             raise unsupported(UNUSUAL)
         self._dtype = np.dtype(f"{kind}{_first(tags, Tag.BitsPerSample, 16) // 8}")
+        self.colour_space = profile_in(tags.get(Tag.InterColorProfile))
+        if isinstance(orientation := tags.get(Tag.Orientation), int):
+            self.orientation = orientation
 
     def memory(self) -> int:
         item_size = self._dtype.itemsize
@@ -90,7 +97,7 @@ class DeepTiffFrame(Frame):
         block = self._bands * item_size * _block_area(self._tags)
         return block + self.area * samples_memory(self._bands, max(item_size, converted))
 
-    def load(self) -> Loaded:
+    def load(self) -> Samples:
         from imagecodecs import tiff_decode
 
         tags, (width, height) = self._tags, self.size
@@ -99,16 +106,11 @@ class DeepTiffFrame(Frame):
         # Given its output, the decoder cannot take more memory than was judged from the tags.
         array = np.zeros(shape, self._dtype)
         tiff_decode(self._data, out=array)
-        profile = profile_in({"icc_profile": tags.get(Tag.InterColorProfile)})
-        samples = Samples.of(
+        return Samples.of(
             (np.moveaxis(array, 0, 2) if planar else array)[..., : len(self._mode)],
             self._mode,
-            FULL_RANGE if profile or self._mode == "CMYK" else None,
+            FULL_RANGE if self._mode == "CMYK" else None,
             inverted=self._photometric == WHITE_IS_ZERO,
-        )
-        orientation = tags.get(Tag.Orientation)
-        return Loaded(
-            samples, self.size, orientation if isinstance(orientation, int) else 1, profile
         )
 
 
