@@ -20,10 +20,10 @@ class Limits(BaseSettings):
 
     model_config = SettingsConfigDict(env_prefix="OODGATE_", env_ignore_empty=True, frozen=True)
 
-    max_image_bytes: ByteSize = Field(ByteSize(512 * MIB), ge=MIB)
-    max_image_pixels: int = Field(250_000_000, ge=2_000_000)
-    max_image_memory: ByteSize = Field(ByteSize(1536 * MIB), ge=32 * MIB)
-    max_decode_memory: ByteSize = Field(ByteSize(2048 * MIB), ge=32 * MIB)
+    max_image_bytes: ByteSize = Field(default=ByteSize(512 * MIB), ge=MIB)
+    max_image_pixels: int = Field(default=250_000_000, ge=2_000_000)
+    max_image_memory: ByteSize = Field(default=ByteSize(1536 * MIB), ge=32 * MIB)
+    max_decode_memory: ByteSize = Field(default=ByteSize(2048 * MIB), ge=32 * MIB)
 
     def check_file(self, length: int) -> None:
         if length > self.max_image_bytes:

@@ -41,7 +41,7 @@ def _colour_codes(data: bytes) -> ColourCodes | None:
         boxes = dict(_boxes(meta[b"iprp"]))
         properties = list(_boxes(boxes[b"ipco"]))
         for kind, body in (properties[n - 1] for n in _properties_of(primary, boxes[b"ipma"])):
-            if kind == b"colr" and body[:4] == b"nclx":
+            if kind == b"colr" and bytes(body[:4]) == b"nclx":
                 return ColourCodes(*struct.unpack_from(">HH", body, 4))
     except (LookupError, struct.error):  # A bare sequence has no primary image.
         pass

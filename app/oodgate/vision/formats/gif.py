@@ -7,7 +7,7 @@ from oodgate.vision.formats.frame import PillowFrame, Stream
 
 class _File(GifImageFile):
     # Otherwise opening takes a canvas for the next frame, before any limit has been asked.
-    disposal_method = property(lambda _: 0, lambda _, method: None)  # type: ignore[assignment]
+    disposal_method = property(lambda _: 0, lambda _, method: None)
 
 
 def open_gif(data: bytes) -> PillowFrame:

@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image, TiffImagePlugin
 from PIL.ExifTags import Base as Tag
 
-from oodgate.vision.depth import FULL_RANGE, Samples
+from oodgate.vision.depth import Samples
 from oodgate.vision.formats.frame import (
     PIXEL,
     Frame,
@@ -19,8 +19,8 @@ from oodgate.vision.formats.signatures import unsupported
 
 Tags = TiffImagePlugin.ImageFileDirectory_v2
 
-WHITE_IS_ZERO = 0
-MODE_OF_PHOTOMETRIC = {WHITE_IS_ZERO: "L", 1: "L", 2: "RGB", 5: "CMYK"}
+WHITE_IS_ZERO, CMYK = 0, 5
+MODE_OF_PHOTOMETRIC = {WHITE_IS_ZERO: "L", 1: "L", 2: "RGB"}
 BAND_OF_EXTRA_SAMPLE = {1: "a", 2: "A"}
 KIND_OF_SAMPLE_FORMAT = {1: "u", 2: "i", 3: "f"}
 UNUSUAL = "a TIFF with unusual bands or samples"
@@ -38,7 +38,9 @@ def open_tiff(data: bytes) -> Frame:
     if is_preview or Tag.DNGVersion in tags:
         raise unsupported("a camera's raw file")
     file.seek(0)
-    deep = _first(tags, Tag.BitsPerSample, 1) in (16, 32, 64)
+    # Inks use the full range, so the high byte that Pillow keeps is right.
+    inks = tags.get(Tag.PhotometricInterpretation) == CMYK
+    deep = _first(tags, Tag.BitsPerSample, 1) in (16, 32, 64) and not inks
     return DeepTiffFrame(data, tags) if deep else TiffFrame(file, tags)
 
 
@@ -84,7 +86,7 @@ class DeepTiffFrame(Frame):
         self._mode = colour + alpha
         # Which of several bands without names make the picture is anyone's guess.
         unnamed = colour == "L" and extra > len(alpha)
-        if not (colour and kind) or extra < 0 or unnamed or self._mode[:-1] == "CMYK":
+        if not (colour and kind) or extra < 0 or unnamed:
             raise unsupported(UNUSUAL)
         self._dtype = np.dtype(f"{kind}{_first(tags, Tag.BitsPerSample, 16) // 8}")
         self.colour_space = profile_in(tags.get(Tag.InterColorProfile))
@@ -109,7 +111,6 @@ class DeepTiffFrame(Frame):
         return Samples.of(
             (np.moveaxis(array, 0, 2) if planar else array)[..., : len(self._mode)],
             self._mode,
-            FULL_RANGE if self._mode == "CMYK" else None,
             inverted=self._photometric == WHITE_IS_ZERO,
         )
 
