@@ -1,11 +1,11 @@
 """Walking folders for image files, past the clutter that systems and tools leave in them."""
 
 import os
-import re
 from collections.abc import Iterator
 from pathlib import Path
 
 from oodgate.errors import DataError
+from oodgate.vision.formats.signatures import HEAD_LENGTH, SIGNATURES
 
 IMAGE_SUFFIXES = frozenset(
     ".avif .bmp .gif .heic .heif .hif .jfif .jpe .jpeg .jpg .mpo .png .tif .tiff .webp".split()  # noqa: SIM905
@@ -17,12 +17,6 @@ UNREAD_SUFFIXES = frozenset(
         ".dcm .exr .hdr .j2k .jp2 .jxl .pbm .pgm .pnm .ppm .psd .qoi .svg .tga"
     ).split()
 )
-IMAGE_SIGNATURE = re.compile(
-    rb"\xff\xd8\xff|\x89PNG|GIF8[79]a|II[*+]\0|MM\0[*+]|BM.{12}[\x0c-\x7c]\0\0\0|RIFF....WEBP"
-    rb"|....ftyp(avi[fs]|he[iv][cmsx]|m[is]f1)",
-    re.DOTALL,
-)
-SIGNATURE_BYTES = 18
 CLUTTER = (".", "__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information")
 
 
@@ -58,9 +52,10 @@ def starts_as_image(path: str | Path) -> bool:
     """Also true of a file that cannot be opened, which is then reported like any such image."""
     try:
         with Path(path).open("rb", buffering=0) as file:
-            return bool(IMAGE_SIGNATURE.match(file.read(SIGNATURE_BYTES)))
+            head = file.read(HEAD_LENGTH)
     except OSError:
         return True
+    return any(signature.match(head) for signature in SIGNATURES.values())
 
 
 def absolute(path: Path) -> Path:
