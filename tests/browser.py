@@ -47,4 +47,4 @@ def open_page(browser):
     yield open_url
     for context in contexts:
         context.close()
-    assert not faults
+    assert not faults, faults

@@ -1,6 +1,9 @@
 """The page in Chromium, against real servers."""
 
 import base64
+import os
+import shutil
+import socket
 from itertools import pairwise
 
 import numpy as np
@@ -10,10 +13,13 @@ from playwright.sync_api import expect
 import oodgate
 from oodgate.service.page.distribution import histogram
 from tests.browser import PHONE, browser, open_page  # noqa: F401
-from tests.helpers import SMALL, encode, files_in, serving, write_digits
+from tests.helpers import SMALL, encode, eventually, files_in, serving, write_digits
 
 MARKUP = "<img src=x onerror=alert(1)>"
 LABELS = [MARKUP, "__proto__", "größe & 靴", "long" * 30]
+KEY = "open sésame"
+PREFIX = "/tools/oodgate"
+BODY_BYTES = 1_000_000
 
 expect.set_options(timeout=30_000)
 
@@ -33,6 +39,32 @@ def client(odd_gate):
 
 
 @pytest.fixture(scope="module")
+def swapped_file(gate_file, tmp_path_factory):
+    return shutil.copy(gate_file, tmp_path_factory.mktemp("served"))
+
+
+@pytest.fixture(scope="module")
+def guarded(swapped_file):
+    """With a key, a prefix, and room for one large upload."""
+    settings = {
+        "OODGATE_API_KEY": KEY,
+        "OODGATE_ROOT_PATH": PREFIX,
+        "OODGATE_MAX_BODY_BYTES": str(BODY_BYTES),
+        "OODGATE_MAX_QUEUE_BYTES": str(BODY_BYTES),
+    }
+    with serving(swapped_file, env=os.environ | settings) as client:
+        client.headers = {"X-API-Key": KEY.encode()}
+        yield client
+
+
+@pytest.fixture
+def guarded_page(open_page, guarded):  # noqa: F811
+    page = open_page(address(guarded, f"{PREFIX}/"))
+    enter_key(page, KEY)
+    return page
+
+
+@pytest.fixture(scope="module")
 def images(tmp_path_factory, photo):
     """Two of each known class, and then an unknown photo."""
     known = write_digits(tmp_path_factory.mktemp("known"), 100, 102, range(4))
@@ -48,6 +80,11 @@ def page(open_page, client):  # noqa: F811
 
 def address(client, path="/"):
     return str(client.base_url.join(path))
+
+
+def enter_key(page, key):
+    page.get_by_label("API key").fill(key)
+    page.keyboard.press("Enter")
 
 
 def choose(page, *images, name="image.png", button="Choose images"):
@@ -195,3 +232,73 @@ def test_the_chart_fits_scores_of_any_scale(page):
         assert len(set(ticks.all_text_contents())) == ticks.count() >= (2 if high > low else 1)
         boxes = [tick.bounding_box() for tick in ticks.all()]
         assert all(a["x"] + a["width"] < b["x"] for a, b in pairwise(boxes)), (low, high)
+
+
+def test_the_key_is_asked_for_until_it_is_right(open_page, guarded, images):  # noqa: F811
+    page = open_page(address(guarded, f"{PREFIX}/"))
+    enter_key(page, "wrong")
+    expect(page.locator("#key-hint")).to_contain_text("refused")
+    expect(page.locator("main")).to_be_hidden()
+    enter_key(page, f" {KEY} ")
+    choose(page, images[0])
+    assert_shows(page, guarded, images[:1])
+    assert page.context.storage_state() == {"cookies": [], "origins": []}
+    assert guarded.get("/gate/distribution", headers={"X-API-Key": ""}).status_code == 401
+
+
+def test_a_prefix_without_its_slash_leads_to_the_page(guarded):
+    assert guarded.get(PREFIX, follow_redirects=True).url.path == f"{PREFIX}/"
+
+
+def test_a_file_over_the_limit(guarded_page):
+    choose(guarded_page, bytes(8 * BODY_BYTES))
+    expect(guarded_page.locator(".message")).to_contain_text("send smaller")
+
+
+def test_an_overloaded_service_is_waited_for(guarded_page, guarded, images):
+    expect(guarded_page.locator("main")).to_be_visible()
+    head = f"POST /classify HTTP/1.1\r\nHost: test\r\nX-API-Key: {KEY}\r\n"
+    head += f"Content-Length: {BODY_BYTES}\r\n\r\n"
+    with socket.create_connection((guarded.base_url.host, guarded.base_url.port)) as unfinished:
+        unfinished.sendall(head.encode() + bytes(BODY_BYTES - 1))
+        eventually(lambda: "queue_bytes 999999" in guarded.get("/metrics").text)
+        with guarded_page.expect_response(lambda response: response.status == 503):
+            choose(guarded_page, images[0])
+        expect(guarded_page.locator("#summary")).to_have_text("1 waiting")
+    assert_shows(guarded_page, guarded, images[:1])
+
+
+def test_answers_of_an_earlier_gate_are_not_judged_by_a_new_one(
+    guarded_page, guarded, swapped_file, odd_gate, images
+):
+    page = guarded_page
+    choose(page, images[0])
+    # Higher than the new gate's fewer images allow.
+    page.get_by_role("slider").press("End")
+    assert_shows(page, guarded, images[:1], tpr=0.996)
+    old = guarded.get("/gate").json()["gate"]
+    shutil.copy(odd_gate, swapped_file)
+    eventually(lambda: guarded.get("/gate").json()["gate"] != old)
+
+    choose(page, images[-1])
+    expect(page.locator("#summary")).to_have_text("1 rejected, 1 from another gate")
+    expect(page.locator(".outdated .message")).to_contain_text(old)
+    expect(page.locator("#classes li")).to_have_text(sorted(LABELS))
+    expect(page.locator("#tpr-value")).to_have_text("95%")
+    page.get_by_role("button", name="Classify again").click()
+    assert_shows(page, guarded, [images[-1], images[0]])
+
+
+def test_docs_classify_an_image_under_the_prefix(open_page, guarded, images):  # noqa: F811
+    page = open_page(address(guarded, f"{PREFIX}/docs"))
+    page.locator(".auth-wrapper .authorize").click()
+    # Swagger UI sends each character as one byte.
+    page.locator("#auth-bearer-value").fill(KEY.encode().decode("latin-1"))
+    page.keyboard.press("Enter")
+    page.locator(".close-modal").click()
+    page.locator("[data-path='/classify']").click()
+    page.get_by_role("button", name="Try it out").click()
+    file = {"name": "photo.jpg", "mimeType": "image/jpeg", "buffer": images[-1]}
+    page.locator("input[type=file]").set_input_files(file)
+    page.get_by_role("button", name="Execute").click()
+    expect(page.locator(".live-responses-table")).to_contain_text('"decision": "reject"')

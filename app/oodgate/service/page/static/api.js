@@ -67,7 +67,7 @@ export async function request(url, options = {}) {
       const message = body?.error ?? `the gateway answered ${answer} in place of the service`;
       throw new RequestError(message, response.status);
     }
-    const wait = Number(response.headers.get("Retry-After")) || attempt;
+    const wait = Math.max(Number(response.headers.get("Retry-After")) || 0, attempt);
     await sleep(Math.min(wait, LONGEST_WAIT_SECONDS));
   }
 }

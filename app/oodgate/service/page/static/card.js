@@ -46,7 +46,7 @@ export class Card {
 
   render(view) {
     const verdict = this.judged(view);
-    const histogram = verdict && !verdict.outdated && view.histogram(verdict.label);
+    const histogram = verdict && !verdict.outdated ? view.histogram(verdict.label) : null;
     const drawn = [
       this.verdict,
       this.error,
