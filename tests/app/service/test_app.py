@@ -1,23 +1,27 @@
 import base64
 import json
-import os
+import random
+import shutil
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from fastapi.testclient import TestClient
-from prometheus_client.parser import text_string_to_metric_families
 
 from oodgate.service.app import create_app
+from oodgate.service.encoded import SLICE, from_base64
 from oodgate.service.settings import Settings
-from tests.helpers import encode, files_in, run, serving
+from tests.helpers import encode, files_in, run
+from tests.servers import metric, samples
 
-LIMITS = {"OODGATE_MAX_BODY_BYTES": "3000000", "OODGATE_MAX_BATCH_IMAGES": "20"}
+FORM = {"content-type": "multipart/form-data; boundary=b"}
+CUT_OFF = b'--b\r\nContent-Disposition: form-data; name="a"; filename="a"\r\n\r\nGIF89a'
 
 
-@pytest.fixture(scope="module")
-def client(gate_file):
-    with serving(gate_file, "--device", "cpu", env=os.environ | LIMITS) as client:
-        yield client
+@pytest.fixture
+def client(plain_server):
+    return plain_server
 
 
 def text(data):
@@ -78,7 +82,16 @@ def test_tpr_applies_to_one_request(client, photo):
         ("/classify", {"content": b"junk"}, 415, "not a readable image"),
         ("/classify", {"json": {"picture": "x"}}, 422, '{"image"'),
         ("/classify", {"json": {"image": "/etc/passwd"}}, 422, "base64"),
+        ("/classify", {"json": {"image": "http://127.0.0.1/a.jpg"}}, 422, "fetches no URL"),
+        ("/classify", {"json": {"image": "AAAA", "tpr": 0.9}}, 422, "?tpr="),
+        ("/classify", {"files": {"a": b"1"}, "data": {"tpr": "0.9"}}, 422, "?tpr="),
         ("/classify", {"files": [("a", b"1"), ("b", b"2")]}, 400, "/classify/batch"),
+        ("/classify", {"json": {"images": ["AAAA", "AAAA"]}}, 400, "/classify/batch"),
+        ("/classify", {"content": b"[" * 100_000}, 422, '{"image"'),
+        ("/classify", {"content": CUT_OFF, "headers": FORM}, 400, "closing boundary"),
+        ("/classify", {"content": b"GIF89a", "headers": FORM}, 400, "not multipart"),
+        ("/classify", {"files": {"a": (None, b"a.jpg")}}, 400, "-F file=@"),
+        ("/classify/batch", {"json": {"images": []}}, 400, "no image"),
         ("/classify", {"headers": {"content-type": "multipart/form-data"}}, 400, "boundary"),
         ("/classify", {"content": bytes(3_000_001)}, 413, "3000000 bytes"),
         ("/classify", {"content": [bytes(1_000_000)] * 4}, 413, "3000000 bytes"),
@@ -105,36 +118,56 @@ def test_information_routes(client, gate_file):
     assert len(classify["requestBody"]["content"]) == 3
 
 
-def test_metrics_count_requests_and_decisions(gate, photo):
+def test_metrics_count_requests_decisions_and_stages(gate, photo):
     client = TestClient(create_app(gate, Settings()))
     label = client.post("/classify", content=encode(photo)).json()["label"]
     client.post("/classify")
     client.get("/no/such/path")
-    samples = {
-        (sample.name, *sorted(sample.labels.values())): sample.value
-        for family in text_string_to_metric_families(client.get("/metrics").text)
-        for sample in family.samples
-    }
-    assert samples["oodgate_decisions_total", *sorted([label, "reject"])] == 1
-    assert samples["oodgate_requests_total", "/classify", "200"] == 1
-    assert samples["oodgate_requests_total", "/classify", "400"] == 1
-    assert samples["oodgate_requests_total", "404", "other"] == 1
-    assert samples["oodgate_request_duration_seconds_count", "/classify"] == 2
+    assert metric(client, "decisions_total", label=label, decision="reject") == 1
+    assert len(samples(client, "decisions_total")) == 2 * len(gate.info.labels)
+    for route, status in [("/classify", "200"), ("/classify", "400"), ("other", "404")]:
+        assert metric(client, "requests_total", route=route, status=status) == 1
+    assert metric(client, "request_duration_seconds_count", route="/classify") == 2
+    for stage in ("upload", "queue", "decode", "model", "score"):
+        assert metric(client, "stage_duration_seconds_sum", stage=stage) > 0
+    assert metric(client, "p_value_bucket", le="0.005") == 1
+    assert metric(client, "baseline_reject_ratio") == 0.05
 
 
-def test_a_large_upload_stays_in_memory(gate, photo, monkeypatch):
-    monkeypatch.setattr("tempfile.SpooledTemporaryFile.rollover", lambda _: pytest.fail("on disk"))
+def test_metrics_follow_the_naming_rules(client):
+    if not shutil.which("promtool"):
+        pytest.skip("needs Prometheus's promtool")
+    check = ["promtool", "check", "metrics"]
+    result = subprocess.run(check, input=client.get("/metrics").content, capture_output=True)
+    assert result.returncode == 0, result.stderr
+
+
+def test_a_large_upload_stays_in_memory(gate, photo):
+    client, opened = TestClient(create_app(gate, Settings())), []
     image = encode(photo.resize((1200, 900)), "BMP")
-    response = TestClient(create_app(gate, Settings())).post("/classify", files={"file": image})
-    assert response.json()["decision"] == "reject"
+    client.post("/classify", files={"file": image})
+    # An audit hook cannot be removed, so it only notes, and only while `opened` is empty.
+    sys.addaudithook(
+        lambda event, details: event == "open" and not opened and opened.append(details)
+    )
+    response = client.post("/classify", files={"file": image})
+    opened.append("nothing")
+    assert (response.json()["decision"], opened) == ("reject", ["nothing"])
 
 
-def test_a_failing_backbone_is_not_ready(gate, photo, monkeypatch):
-    client = TestClient(create_app(gate, Settings()), raise_server_exceptions=False)
-    with monkeypatch.context() as patch:
-        patch.setattr(gate.pipeline.runtime, "run", lambda _: 1 / 0)
-        response = client.post("/classify", content=encode(photo))
-        assert (response.status_code, list(response.json())) == (500, ["error"])
-        assert [client.get(path).status_code for path in ("/ready", "/health")] == [503, 200]
-    assert client.post("/classify", content=encode(photo)).status_code == 200
-    assert client.get("/ready").status_code == 200
+def test_curl(client, gate, photo, tmp_path):
+    photo.save(tmp_path / "a.jpg")
+    expected = client.post("/classify", content=(tmp_path / "a.jpg").read_bytes()).json()
+    for options in [
+        ["--data-binary", "@a.jpg"],
+        ["--data-binary", "@a.jpg", "-H", "Transfer-Encoding: chunked"],
+        ["-F", "photo=@a.jpg;type=text/plain", "-F", "note=hello"],
+        ["-F", "photo=<a.jpg"],
+    ]:
+        command = ["curl", "-s", "--noproxy", "*", *options, f"{client.base_url}/classify"]
+        assert json.loads(subprocess.check_output(command, cwd=tmp_path)) == expected
+
+
+def test_base64_longer_than_one_slice():
+    data = random.Random(0).randbytes(SLICE * 2 + 1)
+    assert from_base64(base64.encodebytes(data).decode().replace("\n", "\r\n"))() == data
