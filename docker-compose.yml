@@ -18,6 +18,8 @@ x-replica: &replica
     OODGATE_GATE: /gates/${GATE:-clothing.safetensors}
     # No port of a replica is published, so only this network's containers can send headers.
     OODGATE_FORWARDED_ALLOW_IPS: "*"
+    # So that Prometheus needs no API key. nginx does not pass /metrics on.
+    OODGATE_OPEN_METRICS: "true"
     # Passed on where the shell or .env sets them.
     OODGATE_API_KEY:
     OODGATE_BASELINE_REJECT_RATE:

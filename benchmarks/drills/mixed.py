@@ -94,11 +94,11 @@ async def run(plan: Plan) -> list[Finding]:
         logs = "".join(replica.log.read_text() for replica in stack.replicas)
     fifth = len(memory) // 5
     warm, last = statistics.median(memory[fifth : 2 * fifth]), statistics.median(memory[-fifth:])
-    tracebacks = logs.count("Traceback (most recent call last)")
+    errors = sum('"level": "error"' in line or "Traceback" in line for line in logs.splitlines())
     return [
         Finding(f"{plan.requests:,} requests", "no 500", tally(outcomes), not outcomes["500"]),
         Finding("Answers of the wrong status or form", "none", tally(unfitting), not unfitting),
-        Finding("Tracebacks in the logs", "none", str(tracebacks or "none"), not tracebacks),
+        Finding("Errors in the replicas' logs", "none", str(errors or "none"), not errors),
         Finding(
             "Memory in the second and the last fifth",
             "under 3% more",

@@ -1,6 +1,8 @@
 import json
+import re
 
-from tests.deploy.programs import needs, output_of
+from oodgate.service.settings import Settings
+from tests.deploy.programs import ROOT, needs, output_of
 
 
 @needs("docker-compose")
@@ -21,3 +23,10 @@ def test_the_kubernetes_manifests_fit_the_schemas(tmp_path):
         output_of("kubectl", "kustomize", "deploy/kubernetes")
     )
     assert output_of("kubernetes-validate", "--strict", built).count(" passed ") == 4
+
+
+def test_every_variable_is_one_that_is_read():
+    files = ["Dockerfile", "docker-compose.yml", "docs/deployment.md"]
+    paths = [ROOT / name for name in files] + list(ROOT.glob("deploy/*/*.y*ml"))
+    named = {name for path in paths for name in re.findall(r"OODGATE_(\w+)", path.read_text())}
+    assert named - {name.upper() for name in Settings.model_fields} == {"CACHE_DIR"}

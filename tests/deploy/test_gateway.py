@@ -2,13 +2,14 @@
 
 import asyncio
 import json
+import re
 
 import pytest
 
 from benchmarks.drills.client import ask, get, post
 from benchmarks.drills.stack import Gateway, free_port, memory_folder, running
 from tests.deploy.programs import needs
-from tests.helpers import files_in
+from tests.helpers import eventually, files_in
 
 pytestmark = needs("nginx")
 
@@ -21,7 +22,7 @@ def runner():
 
 @pytest.fixture(scope="module")
 def stack(runner, gate_file):
-    context = running(gate_file)
+    context = running(gate_file, OODGATE_DRAIN_SECONDS="0")
     yield runner.run(context.__aenter__())
     runner.run(context.__aexit__(None, None, None))
 
@@ -45,6 +46,7 @@ def test_an_upload_past_the_buffer_gets_the_gates_verdict(send, image, gate):
     ("request_", "status", "phrase"),
     [
         (get("/metrics"), 404, "each replica"),
+        (get("/prefix/%6detrics?x"), 404, "each replica"),
         (get("/" + "x" * 9000), 414, "too long"),
         (post(b"", length=2**30), 413, "100 MiB"),
         (b"TRACE / HTTP/1.1\r\nHost: x\r\n\r\n", 405, "method"),
@@ -58,6 +60,12 @@ def test_errors_have_the_services_form(send, request_, status, phrase):
     assert answer.status == status
     assert b"content-type: application/json" in answer.head
     assert phrase in json.loads(answer.body)["error"]
+
+
+def test_one_request_id_reaches_the_caller_and_the_replicas_log(stack, send):
+    request_id = re.search(rb"x-request-id: (\w+)", send(get("/gate")).head)[1].decode()
+    for servers in ([stack.gateway], stack.replicas):
+        eventually(lambda servers=servers: any(request_id in s.log.read_text() for s in servers))
 
 
 def test_a_stopped_replica_fails_no_request(runner, stack, send, image):
