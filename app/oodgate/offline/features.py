@@ -1,7 +1,7 @@
 """Running a dataset through the backbone."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +10,7 @@ from rich.progress import MofNCompleteColumn, Progress
 
 from oodgate.errors import BackboneError, DataError, ImageError
 from oodgate.offline.dataset import Dataset
+from oodgate.vision.backbone import Backbone
 from oodgate.vision.pipeline import Pipeline
 from oodgate.vision.runtime import Outputs
 from oodgate_detectors.arrays import Ints
@@ -27,6 +28,29 @@ class Extracted:
     def classes(self, labels: Sequence[str]) -> Ints:
         index = {label: number for number, label in enumerate(labels)}
         return np.array([index[sample.label] for sample in self.dataset.samples], dtype=np.int64)
+
+
+class Extractor:
+    """Gives the outputs of one backbone on one runtime."""
+
+    def __init__(
+        self,
+        pipeline: Pipeline,
+        backbone: Backbone,
+        *,
+        progress: bool = False,
+        ray: str | None = None,
+    ) -> None:
+        self.pipeline = pipeline
+        self._backbone, self._progress, self._ray = backbone, progress, ray
+
+    def extract(self, dataset: Dataset, *, logits: bool) -> Extracted:
+        return extract(dataset, self.pipeline, logits=logits, progress=self._progress)
+
+    def run(self, files: Iterable[bytes], *, logits: bool) -> Outputs:
+        rows = [future.result() for future in self.pipeline.stream(files, lambda row: row)]
+        outputs = Outputs(*map(np.concatenate, zip(*rows, strict=True)))
+        return outputs if logits else outputs._replace(logits=outputs.logits[:, :0])
 
 
 def extract(dataset: Dataset, pipeline: Pipeline, *, logits: bool, progress: bool) -> Extracted:
