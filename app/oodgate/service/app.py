@@ -18,6 +18,7 @@ from oodgate.service.inference_protocol import add_inference_protocol
 from oodgate.service.page import add_page
 from oodgate.service.service import Outcome, Service
 from oodgate.service.settings import Settings
+from oodgate.service.shortcut import Shortcut
 from oodgate.service.uploads import read_images, request_body_schema
 
 Tpr = Annotated[
@@ -48,9 +49,9 @@ def create_app(gate: Gate | None, settings: Settings) -> FastAPI:
     service = app.state.service = Service(settings, app.state)
     if gate:
         service.take_up(gate)
-    app.add_middleware(Front, service=service)
     translate_framework_errors(app)
     _add_routes(app, service)
+    app.add_middleware(Front, service=service)
     add_inference_protocol(app, service)
     add_page(app)
     if settings.api_key:
@@ -73,6 +74,8 @@ def _add_routes(app: FastAPI, service: Service) -> None:
         if isinstance(outcome, OodgateError):
             raise outcome
         return outcome
+
+    app.add_middleware(Shortcut, path=f"{app.root_path}/classify", endpoint=classify)
 
     @app.post("/classify/batch", openapi_extra=request_body_schema(batch=True))
     async def classify_batch(request: Request, tpr: Tpr = None) -> Batch:

@@ -53,7 +53,9 @@ class Form:
 
     def check_complete(self) -> None:
         if not self._complete:
-            raise _unreadable("it is cut off, or is not multipart data: there is no closing boundary")
+            raise _unreadable(
+                "it is cut off, or is not multipart data: there is no closing boundary"
+            )
 
     def _add_header(self, data: bytes, start: int, end: int) -> None:
         self._headers.write(data[start:end])

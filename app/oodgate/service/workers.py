@@ -44,6 +44,7 @@ class _Supervisor:
         self._context = multiprocessing.get_context("spawn")
         self._news, self._to_supervisor = self._context.Pipe(duplex=False)
         self._workers: list[BaseProcess] = []
+        self._warmed = 0
         self._stopping = False
 
     def run(self) -> None:
@@ -61,25 +62,28 @@ class _Supervisor:
                 worker.join()
 
     def _keep_running(self) -> None:
-        wanted = 1
         while not self._stopping:
             if self._news.poll(POLL_SECONDS):
                 if failure := self._news.recv():
-                    raise OodgateError(failure)
-                wanted = self._settings.workers
+                    self._report(failure)
+                else:
+                    self._warmed += 1
             elif not self._stopping:
-                self._bury_the_dead(started=wanted > 1)
-            while len(self._workers) < wanted and not self._stopping:
+                self._bury_the_dead()
+            if self._warmed and len(self._workers) < self._settings.workers and not self._stopping:
                 self._start(first=False)
 
-    def _bury_the_dead(self, *, started: bool) -> None:
+    def _report(self, failure: str) -> None:
+        """Once all have started, the others serve on while a replacement is tried."""
+        if self._warmed < self._settings.workers:
+            raise OodgateError(failure)
+        logger.error("A worker is being replaced: %s", failure)
+
+    def _bury_the_dead(self) -> None:
         from prometheus_client.multiprocess import mark_process_dead
 
         for worker in [worker for worker in self._workers if not worker.is_alive()]:
-            ending = f"worker {worker.pid} ended with status {worker.exitcode}"
-            if not started:
-                raise OodgateError(f"{ending} before it was ready: see the log above")
-            logger.error("Replacing a process: %s", ending)
+            self._report(f"process {worker.pid} ended with status {worker.exitcode}")
             self._workers.remove(worker)
             mark_process_dead(worker.pid)  # type: ignore[no-untyped-call]
             time.sleep(RESTART_SECONDS)
