@@ -1,7 +1,6 @@
 """Keeping rejected images, to label and fit again."""
 
 import hashlib
-import io
 import logging
 import os
 import threading
@@ -10,11 +9,11 @@ from collections import deque
 from pathlib import Path
 
 from filelock import FileLock
-from PIL import Image
 
 from oodgate.errors import OodgateError
 from oodgate.files import replacing
 from oodgate.service.scheduler import Upload
+from oodgate.vision.formats.signatures import identify
 
 logger = logging.getLogger(__name__)
 
@@ -78,8 +77,7 @@ class Rejects:
         for image in images:
             data = image() if callable(image) else image
             # Named by content: repeats are kept once, and no caller's text reaches a path.
-            kind = str(Image.open(io.BytesIO(data)).format)
-            name = f"{hashlib.sha256(data).hexdigest()[:32]}.{kind.lower()}"
+            name = f"{hashlib.sha256(data).hexdigest()[:32]}.{identify(data).lower()}"
             if not (self._folder / name).exists():
                 used += max(len(data), LEAST_FILE_BYTES)
                 if used > self._most_bytes:
