@@ -8,7 +8,6 @@ import socket
 import sys
 import tempfile
 import time
-from contextlib import suppress
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
 
@@ -91,18 +90,22 @@ class _Supervisor:
     def _start(self, *, first: bool) -> None:
         arguments = self._settings, self._listener, self._to_supervisor, first
         self._workers.append(worker := self._context.Process(target=_work, args=arguments))
-        worker.start()
+        # Inherited, so that Ctrl+C during a worker's imports prints no traceback.
+        handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
+        try:
+            worker.start()
+        finally:
+            signal.signal(signal.SIGINT, handler)
 
 
 def _work(settings: Settings, listener: socket.socket, news: Connection, first: bool) -> None:
     """Sends None once it is warm, or why it cannot start."""
-    with suppress(KeyboardInterrupt):
-        log_as_json(settings.log_level)
-        from oodgate.service.server import Server
+    log_as_json(settings.log_level)
+    from oodgate.service.server import Server
 
-        try:
-            server = Server(settings, listener, on_warm=lambda: news.send(None))
-            server.serve_until_stopped(answer_while_cold=first)
-        except OodgateError as error:
-            news.send(str(error))
-            sys.exit(1)
+    try:
+        server = Server(settings, listener, on_warm=lambda: news.send(None))
+        server.serve_until_stopped(answer_while_cold=first)
+    except OodgateError as error:
+        news.send(str(error))
+        sys.exit(1)
