@@ -51,15 +51,17 @@ async def flood(
 
 
 async def watch(stack: Stack, seconds: float) -> tuple[list[float], list[float]]:
-    """Samples of the memory in MB, and of the milliseconds that a replica's probes take."""
+    """Samples of the memory in MB, and of the milliseconds that probes take."""
     memory, delays = [], []
-    probes = itertools.cycle(itertools.product(("/health", "/metrics"), stack.replicas))
+    probes = itertools.cycle(
+        [("/health", stack.gateway), *itertools.product(("/health", "/metrics"), stack.replicas)]
+    )
     deadline = time.monotonic() + seconds
     while time.monotonic() < deadline:
         await asyncio.sleep(WATCH_SECONDS)
-        path, replica = next(probes)
+        path, server = next(probes)
         asked = time.monotonic()
-        answered = (await ask(replica.port, get(path))).status == 200
+        answered = (await ask(server.port, get(path))).status == 200
         delays.append(1000 * (time.monotonic() - asked) if answered else float("inf"))
         memory.append(stack.megabytes())
     return memory, delays

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import shutil
 import socket
 import subprocess
@@ -84,16 +85,15 @@ class Gateway(Server):
     def __init__(self, replica_ports: Sequence[int], folder: Path) -> None:
         port = free_port()
         text = (DEPLOY / "nginx.conf").read_text()
-        (line,) = (line for line in text.splitlines() if "oodgate:8000 resolve" in line)
-        servers = (line.replace("oodgate:8000 resolve", f"{HOST}:{p}") for p in replica_ports)
+        servers = " ".join(rf"server {HOST}:{each}\1" for each in replica_ports)
         for old, new in {
-            line: "\n".join(servers),
+            "server oodgate:8000 resolve(.*)": servers,
             "listen 8080": f"listen {HOST}:{port}",
             " /dev/shm/": f" {folder}/",
         }.items():
-            if old not in text:
+            text, count = re.subn(old, new, text)
+            if not count:
                 raise RuntimeError(f"nginx.conf no longer has {old!r}")
-            text = text.replace(old, new)
         (config := folder / "nginx.conf").write_text(text)
         command = ["nginx", "-e", "stderr", "-c", str(config), "-g", "daemon off;"]
         super().__init__(command, port, folder / "nginx.log")

@@ -74,6 +74,7 @@ tests:
       - {series: 'oodgate_gate_info{job="a", instance="2", gate="x"}', values: 1x60}
       - {series: 'oodgate_gate_reloads_total{job="a", result="success"}', values: 0+1x60}
       - {series: 'oodgate_gate_reloads_total{job="a", result="failure"}', values: 0x60}
+      - {series: 'oodgate_queue_images{job="a", instance="1"}', values: 4x20 256x4 4x30}
       - {series: 'oodgate_baseline_reject_ratio{job="a"}', values: 0.05x60}
       - {series: 'oodgate_decisions_total{job="a", decision="accept"}', values: 0+95x30 2850x30}
       - {series: 'oodgate_decisions_total{job="a", decision="reject"}', values: 0+5x30 150x30}
@@ -81,7 +82,7 @@ tests:
         values: 0+100x30 3000x30
       - {series: 'oodgate_requests_total{job="a", route="/ready", status="503"}', values: 0+50x60}
     promql_expr_test:
-      - {expr: "count_over_time(ALERTS[1h])", eval_time: 60m}
+      - {expr: 'count_over_time(ALERTS{alertstate="firing"}[1h])', eval_time: 60m}
 
   - name: a sick one raises each alert
     interval: 1m
@@ -89,6 +90,7 @@ tests:
       - {series: 'oodgate_gate_info{job="a", instance="1", gate="x"}', values: 1x20 stale}
       - {series: 'oodgate_gate_info{job="a", instance="2", gate="y"}', values: 1x20 stale}
       - {series: 'oodgate_gate_reloads_total{job="a", result="failure"}', values: 0x10 1x10}
+      - {series: 'oodgate_queue_images{job="a", instance="1"}', values: 128x20}
       - {series: 'oodgate_requests_total{job="a", route="/classify", status="200"}', values: 0+80x20}
       - {series: 'oodgate_requests_total{job="a", route="/classify", status="500"}', values: 0+5x20}
       - series: 'oodgate_requests_total{job="a", route="/classify/batch", status="503"}'
@@ -100,6 +102,7 @@ tests:
           - {labels: '{alertname="OodgateFailing"}', value: 1}
           - {labels: '{alertname="OodgateGatesDiffer"}', value: 1}
           - {labels: '{alertname="OodgateOverloaded"}', value: 1}
+          - {labels: '{alertname="OodgateQueueLong"}', value: 1}
           - {labels: '{alertname="OodgateReloadFailed"}', value: 1}
     alert_rule_test:
       - alertname: OodgateDown

@@ -68,6 +68,14 @@ groups:
         annotations:
           summary: "The replicas turn away {{ $value | humanizePercentage }} of requests. Add replicas."
 
+      - alert: OodgateQueueLong
+        # Where a gateway turns requests away, the replicas count no 503s.
+        expr: avg by (job, namespace) (avg_over_time(oodgate_queue_images[2m])) > 100
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value | humanize }} images are waiting in each replica. Add replicas."
+
       - alert: OodgateReloadFailed
         expr: sum by (job, namespace) (increase(oodgate_gate_reloads_total{result="failure"}[15m])) > 0
         labels: {severity: warning}

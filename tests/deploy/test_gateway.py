@@ -6,8 +6,9 @@ import re
 
 import pytest
 
-from benchmarks.drills.client import ask, get, post
+from benchmarks.drills.client import HOST, ask, get, post
 from benchmarks.drills.stack import Gateway, free_port, memory_folder, running
+from oodgate.service.room import LEAST_QUEUE_REQUESTS
 from tests.deploy.programs import needs
 from tests.helpers import eventually, files_in
 
@@ -71,6 +72,36 @@ def test_one_request_id_reaches_the_caller_and_the_replicas_log(stack, send):
 def test_a_stopped_replica_fails_no_request(runner, stack, send, image):
     runner.run(stack.replicas[0].stop())
     assert [send(post(image)).status for _ in range(4)] == [200] * 4
+
+
+def test_past_the_limit_images_are_refused_and_probes_are_not(runner):
+    """The replica is a stand-in that holds every image, which a real one cannot be made to do."""
+    held = asyncio.Queue()
+
+    async def replica(reader, writer):
+        if (await reader.readuntil(b"\r\n\r\n")).startswith(b"POST"):
+            released = asyncio.Event()
+            held.put_nowait(released)
+            await released.wait()
+        writer.write(b"HTTP/1.1 200 OK\r\nContent-Length: 0\r\nConnection: close\r\n\r\n")
+        writer.close()
+
+    async def statuses(folder):
+        async with (
+            asyncio.timeout(120),
+            await asyncio.start_server(replica, HOST, port := free_port(), backlog=256),
+            Gateway([port], folder) as gateway,
+        ):
+            count = LEAST_QUEUE_REQUESTS
+            waiting = asyncio.gather(*(ask(gateway.port, post(b"")) for _ in range(count)))
+            releases = [await held.get() for _ in range(count)]
+            meanwhile = [await ask(gateway.port, each) for each in (post(b""), get("/health"))]
+            for release in releases:
+                release.set()
+            return [answer.status for answer in meanwhile + await waiting]
+
+    with memory_folder() as folder:
+        assert runner.run(statuses(folder)) == [503, 200] + [200] * LEAST_QUEUE_REQUESTS
 
 
 def test_without_replicas_callers_are_told_to_retry(runner):
