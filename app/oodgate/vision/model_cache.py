@@ -2,13 +2,12 @@
 
 import hashlib
 import logging
-import os
 from pathlib import Path
 from typing import Any
 
 import openvino as ov
-import platformdirs
 
+from oodgate import cache
 from oodgate.errors import first_line
 from oodgate.files import replacing
 from oodgate.vision.backbone import Backbone
@@ -30,8 +29,7 @@ class CachedModel:
             backbone.preprocessing.model_dump_json(include={"width", "height", "mean", "std"}),
         ]
         key = hashlib.sha256("\n".join(identity).encode()).hexdigest()[:32]
-        root = os.environ.get("OODGATE_CACHE_DIR") or platformdirs.user_cache_dir("oodgate")
-        self._graph = Path(root, "models", f"{key}.xml")
+        self._graph = cache.root() / "models" / f"{key}.xml"
         self._weights = self._graph.with_suffix(".bin")
         self._checksum = self._graph.with_suffix(".sha256")
 

@@ -94,13 +94,23 @@ def resolve_backbone(
     return ResolvedBackbone(backbone, network, head_size, labels, not (from_timm or subset))
 
 
-def _find(name: str) -> _Source:
+def locate(name: str) -> tuple[str | None, str | None]:
+    """`hf-hub`, `local-dir` or None for timm's own, and the repository or folder, if any."""
+    kind, location = _parse(name)
+    return kind, location if kind else _registered(location).repository
+
+
+def _parse(name: str) -> tuple[str | None, str]:
     try:
-        kind, location = parse_model_name(name)
+        return parse_model_name(name)
     except (ValueError, AssertionError) as error:
         raise BackboneError(
             f"{name!r} is not a backbone: give a timm name, hf-hub:OWNER/NAME or local-dir:FOLDER"
         ) from error
+
+
+def _find(name: str) -> _Source:
+    kind, location = _parse(name)
     if kind is None:
         return _registered(location)
     on_hub = kind == "hf-hub"
