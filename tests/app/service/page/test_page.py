@@ -127,8 +127,9 @@ def test_moving_the_tpr_changes_decisions_as_the_service_would(page, client, ima
     assert assert_shows(page, client, images, tpr=0.5).count("reject") > own.count("reject")
 
     slider.press("End")
-    expect(page.locator("#tpr-value")).to_have_text("99.17%")
-    assert_shows(page, client, images, tpr=0.9917)
+    highest = client.get("/gate/distribution").json()["highest_tpr"]
+    expect(page.locator("#tpr-value")).to_have_text(f"{100 * highest:g}%")
+    assert_shows(page, client, images, tpr=highest)
 
     page.get_by_role("button", name="Reset to 95%").click()
     assert_shows(page, client, images)
@@ -265,6 +266,7 @@ def test_an_overloaded_service_is_waited_for(guarded_page, guarded, images):
         with guarded_page.expect_response(lambda response: response.status == 503):
             choose(guarded_page, images[0])
         expect(guarded_page.locator("#summary")).to_have_text("1 waiting")
+    expect(guarded_page.locator(".card .mark")).to_be_visible()
     assert_shows(guarded_page, guarded, images[:1])
 
 
