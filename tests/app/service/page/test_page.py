@@ -204,9 +204,9 @@ def test_a_lost_connection_can_be_tried_again(page, client, images):
     expect(page.locator("#problem")).to_be_visible()
     expect(page.locator("#tpr-value")).to_have_text("95%")
     page.context.set_offline(False)
-    page.locator(".card").get_by_role("button", name="Try again").click()
     page.locator("#problem").get_by_role("button").click()
     expect(page.locator("#problem")).to_be_hidden()
+    page.locator(".card").get_by_role("button", name="Try again").click()
     assert_shows(page, client, images[:1])
 
 
