@@ -5,6 +5,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +13,7 @@ from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
 from oodgate.errors import BackboneError, DataError, ImageError, OodgateError
+from oodgate.offline.cluster import Cluster
 from oodgate.offline.dataset import MOST_UNREADABLE_SHARE, Dataset, Sample
 from oodgate.offline.feature_cache import FeatureCache
 from oodgate.offline.forward import Hashed, Outcome, forward, hash_bytes
@@ -54,6 +56,9 @@ class Extractor:
         self.pipeline = pipeline
         self._progress = progress
         self._cache = FeatureCache(backbone, pipeline.runtime)
+        self._forward = partial(forward, pipeline)
+        if ray is not None:
+            self._forward = partial(Cluster(ray, pipeline, backbone).forward)
 
     def extract(self, dataset: Dataset, *, logits: bool) -> Extracted:
         """Unreadable files move to the dataset's `skipped`, unless there are many."""
@@ -64,7 +69,7 @@ class Extractor:
             if self._progress and (cached := len(samples) - len(missing)):
                 logger.info("%d of %d images are in the cache", cached, len(samples))
             files = [Hashed(sample.path, sample.content_hash) for sample in missing]
-            outcomes = forward(self.pipeline, files, logits=logits)
+            outcomes = self._forward(files, logits=logits)
             task = bar.add_task("Reading images", total=len(files), visible=bool(files))
             for outcome, sample in zip(outcomes, missing, strict=True):
                 bar.advance(task)
