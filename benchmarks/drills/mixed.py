@@ -14,22 +14,17 @@ from PIL import Image
 from benchmarks.drills.client import Answer, Client, for_each, post
 from benchmarks.drills.plan import Finding, Plan, tally
 from benchmarks.drills.stack import running
-from benchmarks.throughput import BOUNDARY, HEADERS, PART
+from benchmarks.load import FORM, form
 
 CALLERS = 16
 MEMORY_SAMPLES = 100
-FORM, JSON = HEADERS["Content-Type"], "application/json"
+JSON = "application/json"
 
 
 class Kind(NamedTuple):
     request: Callable[[bytes], bytes]
     status: int | None  # None: the caller leaves without an answer.
     weight: int = 1
-
-
-def form(*files: bytes) -> bytes:
-    parts = b"".join(PART.encode() + file + b"\r\n" for file in files)
-    return parts + f"--{BOUNDARY}--\r\n".encode()
 
 
 def kinds() -> dict[str, Kind]:

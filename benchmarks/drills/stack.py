@@ -1,82 +1,18 @@
 """The shipped nginx configuration in front of two replicas, all on loopback."""
 
-import asyncio
-import os
 import re
 import shutil
-import socket
-import subprocess
 import sys
 import tempfile
-import time
-from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.drills.client import BROKEN, HOST, ask, get
-from benchmarks.throughput import START_SECONDS, resident_megabytes
+from benchmarks.server import Server, free_port
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
-STOP_SECONDS = 90
-
-
-def free_port() -> int:
-    with socket.create_server((HOST, 0)) as probe:
-        return probe.getsockname()[1]
-
-
-class Server:
-    def __init__(
-        self, command: Sequence[str], port: int, log: Path, variables: Mapping[str, str] = {}
-    ) -> None:
-        self.port = port
-        self.log = log
-        self._command = command
-        self._variables = variables
-
-    async def __aenter__(self) -> "Server":
-        await self.start()
-        return self
-
-    async def __aexit__(self, *_: object) -> None:
-        await self.stop()
-
-    async def start(self) -> None:
-        """Returns once the server is ready."""
-        inherited = {
-            name: value
-            for name, value in os.environ.items()
-            if not name.startswith("OODGATE_") or name == "OODGATE_CACHE_DIR"
-        }
-        with self.log.open("ab") as log:
-            self.process = subprocess.Popen(
-                self._command, env={**inherited, **self._variables}, stdout=log, stderr=log
-            )
-        deadline = time.monotonic() + START_SECONDS
-        try:
-            while not await self._is_ready():
-                if self.process.poll() is not None or time.monotonic() > deadline:
-                    raise RuntimeError(f"{self._command} did not start:\n{self.log.read_text()}")
-                await asyncio.sleep(0.1)
-        except BaseException:
-            await self.stop()
-            raise
-
-    async def stop(self) -> None:
-        self.process.terminate()
-        try:
-            await asyncio.to_thread(self.process.wait, STOP_SECONDS)
-        finally:
-            self.process.kill()
-
-    def megabytes(self) -> float:
-        pid = self.process.pid
-        children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
-        return sum(resident_megabytes(int(each)) for each in (pid, *children))
-
-    async def _is_ready(self) -> bool:
-        return (await ask(self.port, get("/ready"))).status == 200
 
 
 class Gateway(Server):

@@ -7,7 +7,8 @@ import re
 import pytest
 
 from benchmarks.drills.client import HOST, ask, get, post
-from benchmarks.drills.stack import Gateway, free_port, memory_folder, running
+from benchmarks.drills.stack import Gateway, memory_folder, running
+from benchmarks.server import free_port
 from oodgate.service.room import LEAST_QUEUE_REQUESTS
 from tests.deploy.programs import needs
 from tests.helpers import eventually, files_in

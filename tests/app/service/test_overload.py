@@ -6,7 +6,7 @@ import urllib.request
 
 import pytest
 
-from benchmarks.throughput import resident_megabytes
+from benchmarks.server import resident_megabytes
 from tests.helpers import encode, eventually
 from tests.servers import (
     connect,
