@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, get_args
 from oodgate.errors import BackboneError, OodgateError, first_line
 from oodgate.options import Device, Dtype, FloatType
 from oodgate.vision.backbone import Backbone
+from oodgate.vision.decode import decode
 from oodgate.vision.probes import Probes
 from oodgate.vision.runtime import Runtime
 
@@ -36,7 +37,11 @@ def open_runtime(
     on_cuda = device != "cpu" and _has_cuda()
     if device == "cuda" and not on_cuda:
         raise BackboneError("torch finds no CUDA device: check the driver, or use --device cpu")
-    for runtime in (_cuda_runtimes if on_cuda else _cpu_runtimes)(backbone, allowed, network):
+    if on_cuda:
+        runtimes = batching_runtimes(backbone, probes, allowed, network, "cuda")
+    else:
+        runtimes = _cpu_runtimes(backbone, allowed, network)
+    for runtime in runtimes:
         if probes.reproduced_by(runtime, backbone.preprocessing):
             return runtime
     advice = "fit the gate again here" if dtype in ("auto", "fp32") else "use --dtype auto"
@@ -54,16 +59,25 @@ def _has_cuda() -> bool:
     return torch.cuda.is_available()
 
 
-def _cuda_runtimes(
-    backbone: Backbone, allowed: Sequence[FloatType], network: "Network | None"
+def batching_runtimes(
+    backbone: Backbone,
+    probes: Probes,
+    allowed: Sequence[FloatType],
+    network: "Network | None",
+    device: str,
 ) -> Iterator[Runtime]:
+    """What CUDA runs, warmed. On the CPU it serves to check that code."""
     from oodgate.vision.network import build_network
-    from oodgate.vision.torch_runtime import TorchRuntime
+    from oodgate.vision.torch_runtime import CUDA_SIZES, TorchRuntime
 
     network = network or build_network(backbone)
     # On a GPU fp16 is as fast as bf16, and finer.
     for dtype in sorted(allowed, key=lambda name: name != "fp16"):
-        yield TorchRuntime(network, "cuda", dtype)
+        runtime = TorchRuntime(network, device, dtype, CUDA_SIZES)
+        runtime.warm(decode(probes.images[0], backbone.preprocessing))
+        # A type that overflows on a plain image would have most images run twice.
+        if not runtime.overflows or len(allowed) == 1:
+            yield runtime
 
 
 def _cpu_runtimes(

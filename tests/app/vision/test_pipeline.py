@@ -15,8 +15,7 @@ from tests.helpers import files_in
 def pipeline(gate_file):
     """The runtime and batching that CUDA uses, on the CPU."""
     backbone = read_gate(gate_file).content.backbone
-    runtime = TorchRuntime(build_network(backbone), "cpu", "fp32")
-    runtime.max_batch = 8
+    runtime = TorchRuntime(build_network(backbone), "cpu", "fp32", (1, 4, 8))
     return Pipeline(runtime, backbone.preprocessing)
 
 
