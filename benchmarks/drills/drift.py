@@ -10,11 +10,9 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from prometheus_client.parser import text_string_to_metric_families
-
-from benchmarks.drills.client import Client, ask, for_each, get, post
+from benchmarks.drills.client import Client, for_each, post
 from benchmarks.drills.plan import Finding, Plan
-from benchmarks.drills.stack import DEPLOY, Stack, running
+from benchmarks.drills.stack import DEPLOY, Scrape, Stack, running, scrape
 
 IMAGES_A_MINUTE = 25
 STEADY_MINUTES = 30
@@ -23,20 +21,6 @@ CALLERS = 8
 FIRING = 'ALERTS{alertname="OodgateRejectRateDrift", alertstate="firing"}'
 # The rule's minimum count: below it, silence would show nothing.
 ARMED = 'job:oodgate_decisions:increase{window="15m"} >= 200'
-
-Scrape = dict[str, float]
-
-
-async def scrape(stack: Stack) -> Scrape:
-    series = {}
-    for replica in stack.replicas:
-        text = (await ask(replica.port, get("/metrics"))).body.decode()
-        for family in text_string_to_metric_families(text):
-            for sample in family.samples:
-                labels = sample.labels | {"job": "oodgate", "instance": str(replica.port)}
-                pairs = (f"{k}={json.dumps(v, ensure_ascii=False)}" for k, v in labels.items())
-                series[f"{sample.name}{{{', '.join(pairs)}}}"] = sample.value
-    return series
 
 
 async def stream(stack: Stack, images: Iterator[bytes], minutes: int) -> tuple[list[Scrape], float]:
