@@ -1,5 +1,6 @@
 """Good, bad and abandoned requests in a random order."""
 
+import asyncio
 import base64
 import io
 import json
@@ -13,11 +14,12 @@ from PIL import Image
 
 from benchmarks.drills.client import Answer, Client, for_each, post
 from benchmarks.drills.plan import Finding, Plan, tally
-from benchmarks.drills.stack import running
+from benchmarks.drills.stack import running, scrape
 from benchmarks.load import FORM, form
 
 CALLERS = 16
 MEMORY_SAMPLES = 100
+SETTLE_SECONDS = 2
 JSON = "application/json"
 
 
@@ -85,6 +87,8 @@ async def run(plan: Plan) -> list[Finding]:
                     memory.append(stack.megabytes())
 
             await for_each(names, send, CALLERS)
+        await asyncio.sleep(SETTLE_SECONDS)
+        queues = [size for name, size in (await scrape(stack)).items() if "_queue_" in name]
         # A 500 to a caller who has left shows only in the logs.
         logs = "".join(replica.log.read_text() for replica in stack.replicas)
     fifth = len(memory) // 5
@@ -94,6 +98,7 @@ async def run(plan: Plan) -> list[Finding]:
         Finding(f"{plan.requests:,} requests", "no 500", tally(outcomes), not outcomes["500"]),
         Finding("Answers of the wrong status or form", "none", tally(unfitting), not unfitting),
         Finding("Errors in the replicas' logs", "none", str(errors or "none"), not errors),
+        Finding("Images and bytes left queued", "0", f"{max(queues):g}", not any(queues)),
         Finding(
             "Memory in the second and the last fifth",
             "under 3% more",

@@ -1,5 +1,6 @@
 """The shipped nginx configuration in front of two replicas, all on loopback."""
 
+import json
 import re
 import shutil
 import sys
@@ -9,10 +10,14 @@ from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
+from prometheus_client.parser import text_string_to_metric_families
+
 from benchmarks.drills.client import BROKEN, HOST, ask, get
 from benchmarks.server import Server, free_port
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
+
+Scrape = dict[str, float]
 
 
 class Gateway(Server):
@@ -45,6 +50,18 @@ class Stack(NamedTuple):
 
     def megabytes(self) -> float:
         return sum(server.megabytes() for server in (self.gateway, *self.replicas))
+
+
+async def scrape(stack: Stack) -> Scrape:
+    series = {}
+    for replica in stack.replicas:
+        text = (await ask(replica.port, get("/metrics"))).body.decode()
+        for family in text_string_to_metric_families(text):
+            for sample in family.samples:
+                labels = sample.labels | {"job": "oodgate", "instance": str(replica.port)}
+                pairs = (f"{k}={json.dumps(v, ensure_ascii=False)}" for k, v in labels.items())
+                series[f"{sample.name}{{{', '.join(pairs)}}}"] = sample.value
+    return series
 
 
 @contextmanager
