@@ -1,30 +1,51 @@
 """Out-of-distribution maths on feature arrays. Every score is higher for more familiar rows.
 
-Scoring needs NumPy alone; SciPy is imported by the functions that fit.
+Scoring needs NumPy alone; SciPy and scikit-learn are imported by the functions that fit.
 """
 
-from oodgate_detectors.calibration import Calibration, rows_needed
-from oodgate_detectors.discriminant import LinearDiscriminant
+from oodgate_detectors.calibration import Calibration, ClassCalibration, rows_needed
+from oodgate_detectors.detector import Detector, LogitDetector, fitter
 from oodgate_detectors.errors import DetectorError
-from oodgate_detectors.folds import Folds, assign_folds
-from oodgate_detectors.gaussians import OutOfFold
-from oodgate_detectors.mahalanobis import MahalanobisPlusPlus
-from oodgate_detectors.openmax import OpenMax
+from oodgate_detectors.head import Head
+from oodgate_detectors.methods.mahalanobis_plus_plus import MahalanobisPlusPlus
+from oodgate_detectors.methods.openmax import OpenMax
+from oodgate_detectors.metric import Metric
+from oodgate_detectors.metrics import Estimate, Separation, roc_curve, separation, share
+from oodgate_detectors.moments import Moments
 from oodgate_detectors.probabilities import fit_temperature, softmax
-from oodgate_detectors.shrinkage import choose_head_shrinkage, choose_shrinkage
+from oodgate_detectors.registry import DETECTORS, detector_named
+from oodgate_detectors.rows import Rows
+from oodgate_detectors.selection import choose_detector, foresee
+from oodgate_detectors.training import Training
+from oodgate_detectors.trials import Showing
+from oodgate_detectors.weibulls import Weibulls
 
 __all__ = [
+    "DETECTORS",
     "Calibration",
+    "ClassCalibration",
+    "Detector",
     "DetectorError",
-    "Folds",
-    "LinearDiscriminant",
+    "Estimate",
+    "Head",
+    "LogitDetector",
     "MahalanobisPlusPlus",
+    "Metric",
+    "Moments",
     "OpenMax",
-    "OutOfFold",
-    "assign_folds",
-    "choose_head_shrinkage",
-    "choose_shrinkage",
+    "Rows",
+    "Separation",
+    "Showing",
+    "Training",
+    "Weibulls",
+    "choose_detector",
+    "detector_named",
     "fit_temperature",
+    "fitter",
+    "foresee",
+    "roc_curve",
     "rows_needed",
+    "separation",
+    "share",
     "softmax",
 ]

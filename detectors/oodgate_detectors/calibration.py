@@ -6,6 +6,7 @@ from fractions import Fraction
 import numpy as np
 from numpy.typing import ArrayLike
 
+from oodgate_detectors.arrays import Floats
 from oodgate_detectors.errors import DetectorError
 
 
@@ -57,3 +58,37 @@ class Calibration:
         above = len(self.scores) + 1 - rank
         low, high = betaincinv(above, rank, [0.025, 0.975])
         return above / (above + rank), float(low), float(high)
+
+
+class ClassCalibration:
+    """A calibration for each predicted class, for scores that run lower in some than in others.
+
+    A class whose threshold at `tpr` would rest on its single lowest score, or on none, is topped
+    up with evenly spaced quantiles of all scores. The fewer it has, the nearer it is to those.
+    """
+
+    def __init__(
+        self, scores: ArrayLike, predicted: ArrayLike, class_count: int, tpr: float
+    ) -> None:
+        shared, classes = Calibration(scores).scores, np.asarray(predicted)
+        enough = min(math.ceil(2 / _reject_share(tpr)) - 1, len(shared))
+        self.classes: list[Calibration] = []
+        for label in range(class_count):
+            own = np.asarray(scores)[classes == label]
+            lacking = max(0, enough - len(own))
+            ranks = np.arange(1, lacking + 1) * (len(shared) + 1) // (lacking + 1)
+            self.classes.append(Calibration(np.r_[own, shared[ranks - 1]]))
+        self._shares = np.bincount(classes, minlength=class_count) / len(shared)
+
+    def thresholds(self, tpr: float) -> Floats:
+        """(K,): accept a score at or above that of its predicted class."""
+        # First, so that a refusal names a TPR that every class can give.
+        min(self.classes, key=lambda calibration: len(calibration.scores)).threshold(tpr)
+        return np.array([calibration.threshold(tpr) for calibration in self.classes])
+
+    def expected_tpr(self, tpr: float) -> tuple[float, float, float]:
+        """The mean and 95% interval over all classes, whose errors are independent."""
+        means, lows, highs = np.array([each.expected_tpr(tpr) for each in self.classes]).T
+        mean = float(self._shares @ means)
+        reach = float(np.linalg.norm(self._shares * (highs - lows) / 2))
+        return mean, max(0.0, mean - reach), min(1.0, mean + reach)

@@ -1,96 +1,110 @@
-"""One Gaussian a class with a shared covariance, fitted whole or with folds held out."""
+"""One Gaussian a class with a shared covariance, in a form that makes every shrinkage cheap."""
 
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Self
+from functools import cached_property
+from typing import NamedTuple, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from oodgate_detectors.arrays import Floats, Ints, labelled_unit_rows, squared_distances
+from oodgate_detectors.arrays import (
+    EPSILON,
+    Floats,
+    Ints,
+    class_means,
+    principal_axes,
+    spanned_axes,
+    squared_distances,
+)
 from oodgate_detectors.errors import DetectorError
+from oodgate_detectors.moments import Moments
 
-EPSILON = float(np.finfo(np.float64).eps)
+
+class Turned(NamedTuple):
+    """Rows along the covariance's axes, and their (n, K) squared distances off those axes."""
+
+    along: Floats
+    off: Floats | None
 
 
 @dataclass(frozen=True, eq=False)
 class ClassGaussians:
-    """Class means and the eigendecomposition of S, from which every shrinkage follows cheaply."""
+    """Class sizes and means, and the `variances` (m,) of S along the `axes` (d, m) that it spans.
 
+    Shrinkage `a` replaces `S` by `(1 - a) S + a (trace S / d) I`.
+    """
+
+    counts: Ints
     means: Floats
     variances: Floats
     axes: Floats
 
-    @classmethod
-    def fit(cls, rows: Floats, labels: Ints) -> Self:
-        classes, positions = np.unique(labels, return_inverse=True)
-        means = np.stack([rows[labels == label].mean(axis=0) for label in classes])
-        residuals = rows - means[positions]
-        if residuals.var(axis=0).sum() < EPSILON:
+    def __post_init__(self) -> None:
+        if self.variances.sum() <= EPSILON * np.vecdot(self.means, self.means).mean():
             raise DetectorError("nothing varies within the classes: add more, different images")
-        return cls(means, *_principal_axes(residuals / np.sqrt(len(rows))))
 
-    def _scales(self, shrinkage: float) -> Floats:
-        """Inverse standard deviations along the axes; zero where the pseudo-inverse drops one."""
-        if not 0 <= shrinkage <= 1:
-            raise DetectorError(f"shrinkage must be from 0 to 1, not {shrinkage}")
-        width = len(self.axes)
-        shrunk = (1 - shrinkage) * self.variances + shrinkage * self.variances.sum() / width
-        kept = shrunk > shrunk.max() * width * EPSILON
-        return np.where(kept, shrunk, np.inf) ** -0.5
+    @classmethod
+    def of_rows(cls, rows: Floats, labels: Ints) -> Self:
+        counts = np.bincount(labels)
+        means = class_means(rows, labels, len(counts))
+        return cls(counts, means, *principal_axes(rows - means[labels]))
+
+    @classmethod
+    def of_moments(cls, moments: Moments) -> Self:
+        covariance = moments.scatter / moments.counts.sum()
+        return cls(moments.counts, moments.means, *spanned_axes(covariance, len(covariance)))
+
+    def covariance(self, shrinkage: float) -> Floats:
+        spread = self.axes * np.sqrt((1 - shrinkage) * self.variances)
+        return spread @ spread.T + self._ridge(shrinkage) * np.eye(len(spread))
 
     def precision(self, shrinkage: float) -> Floats:
-        whitening = self.axes * self._scales(shrinkage)
-        return whitening @ whitening.T
+        """The pseudo-inverse of the shrunk covariance."""
+        along, off = self._inverse_variances(shrinkage)
+        return (self.axes * (along - off)) @ self.axes.T + off * np.eye(len(self.axes))
 
-    def distances(self, rows: Floats, shrinkages: Sequence[float]) -> Iterator[Floats]:
-        """The (n, K) squared Mahalanobis distances under each shrinkage in turn."""
-        turned_rows, turned_means = rows @ self.axes, self.means @ self.axes
-        for scales in map(self._scales, shrinkages):
-            yield squared_distances(turned_rows * scales, turned_means * scales)
+    def turn(self, rows: Floats) -> Turned:
+        """The part of `distances` that no shrinkage changes."""
+        along = rows @ self.axes
+        if self._spans_all:
+            return Turned(along, None)
+        off = squared_distances(rows, self.means) - squared_distances(along, self._turned_means)
+        return Turned(along, np.maximum(off, 0))
 
+    def distances(self, rows: Turned, shrinkage: float) -> Floats:
+        """The (n, K) squared Mahalanobis distances, without forming the precision matrix."""
+        along, off = self._inverse_variances(shrinkage)
+        scales = np.sqrt(along)
+        distances = squared_distances(rows.along * scales, self._turned_means * scales)
+        return distances if rows.off is None else distances + off * rows.off
 
-def _principal_axes(residuals: Floats) -> tuple[Floats, Floats]:
-    """Variances and axes of `residuals' residuals`, from the smaller of the two Gram matrices."""
-    count, width = residuals.shape
-    if count >= width:
-        variances, axes = np.linalg.eigh(residuals.T @ residuals)
-        return np.maximum(variances, 0), axes
-    variances, weights = np.linalg.eigh(residuals @ residuals.T)
-    spanned = variances > variances.max() * width * EPSILON
-    axes = residuals.T @ (weights[:, spanned] / np.sqrt(variances[spanned]))
-    # The remaining directions share one variance, so their projector serves in place of a basis.
-    remainder = np.eye(width) - axes @ axes.T
-    return np.r_[variances[spanned], np.zeros(width)], np.hstack([axes, remainder])
+    @property
+    def understatement(self) -> float:
+        """S, divided by N, is too small by this factor, since the means are fitted too."""
+        return float(1 - len(self.counts) / self.counts.sum())
 
+    @cached_property
+    def _turned_means(self) -> Floats:
+        return self.means @ self.axes
 
-class OutOfFold:
-    """Measures each row against Gaussians that were fitted without its fold."""
+    @property
+    def _spans_all(self) -> bool:
+        return len(self.variances) == len(self.axes)
 
-    def __init__(self, features: ArrayLike, labels: ArrayLike, folds: ArrayLike) -> None:
-        self._rows, self.labels = labelled_unit_rows(features, labels)
-        held_out = [np.equal(folds, fold) for fold in np.unique(folds)]
-        self._class_count = int(self.labels.max()) + 1
-        if any(len(np.unique(self.labels[~held])) < self._class_count for held in held_out):
-            raise DetectorError("every class needs rows in at least two folds")
-        self._fits = [
-            (held, ClassGaussians.fit(self._rows[~held], self.labels[~held])) for held in held_out
-        ]
+    def _ridge(self, shrinkage: float) -> float:
+        return float(shrinkage * self.variances.sum() / len(self.axes))
 
-    def distances(self, shrinkage: float) -> Floats:
-        """The (n, K) squared Mahalanobis++ distances, on the scale of a fit to all rows."""
-        distances = np.empty((len(self._rows), self._class_count))
-        for held, gaussians in self._fits:
-            (raw,) = gaussians.distances(self._rows[held], [shrinkage])
-            distances[held] = raw * _inflation(self.labels) / _inflation(self.labels[~held])
-        return distances
+    def _inverse_variances(self, shrinkage: float) -> tuple[Floats, float]:
+        """Along each axis, and in all other directions, which the pseudo-inverse may drop."""
+        ridge = self._ridge(shrinkage)
+        shrunk = (1 - shrinkage) * self.variances + ridge
+        dropped = self._spans_all or ridge <= shrunk.max() * len(self.axes) * EPSILON
+        return 1 / shrunk, 0 if dropped else 1 / ridge
 
 
-def _inflation(labels: Ints) -> Floats:
-    """How far a fit on these rows overstates a fresh row's squared distance, for each class.
+def inflation(counts: Ints) -> Floats:
+    """How far a fit on classes of these sizes overstates a fresh row's squared distance to each.
 
-    A mean of n rows is itself off by 1/n of the variance, and S, divided by N, is too small by
-    (N - K) / N. With two rows a class, a fold's distances would be nearly twice the gate's.
+    A mean of n rows is itself off by 1/n of the variance, and S is too small by (N - K) / N.
+    With two rows a class, a fold's distances would be nearly twice the whole fit's.
     """
-    sizes = np.bincount(labels)
-    return (1 + 1 / sizes) * len(labels) / (len(labels) - len(sizes))
+    return np.asarray((1 + 1 / counts) * counts.sum() / (counts.sum() - len(counts)))

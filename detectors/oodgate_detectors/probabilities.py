@@ -4,11 +4,19 @@ import numpy as np
 
 from oodgate_detectors.arrays import Floats, Ints
 
+# One number needs no more.
+MOST_LOGITS = 4_000_000
+
+
+def energy(logits: Floats) -> Floats:
+    """Each row's `logsumexp`."""
+    top = logits.max(axis=1)
+    return np.asarray(top + np.log(np.exp(logits - top[:, None]).sum(axis=1)))
+
 
 def log_softmax(logits: Floats) -> Floats:
-    shifted = logits - logits.max(axis=-1, keepdims=True)
-    logs: Floats = shifted - np.log(np.exp(shifted).sum(axis=-1, keepdims=True))
-    return logs
+    shifted = logits - logits.max(axis=1, keepdims=True)
+    return np.asarray(shifted - energy(shifted)[:, None])
 
 
 def softmax(logits: Floats) -> Floats:
@@ -29,6 +37,8 @@ def fit_temperature(logits: Floats, labels: Ints) -> float:
     """The divisor of held-out logits (n, K) that makes their softmax honest."""
     from scipy.optimize import minimize_scalar
 
+    step = 1 + logits.size // MOST_LOGITS
+    logits, labels = logits[::step], labels[::step]
     spread = logits.std(axis=1).mean()
     if spread == 0:
         return 1.0

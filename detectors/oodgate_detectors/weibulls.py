@@ -1,4 +1,4 @@
-"""OpenMax (Bendale and Boult, CVPR 2016), weighting probabilities in place of logits."""
+"""How unusual a distance is for each class, by extreme value theory."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -8,52 +8,52 @@ import numpy as np
 from oodgate_detectors.arrays import Floats, Ints
 from oodgate_detectors.errors import DetectorError
 
+ALPHA = 10
+TAIL = 20
 SHORTEST_TAIL = 5
 LARGEST_SHAPE = 200.0
 
 
 @dataclass(frozen=True, eq=False)
-class OpenMax:
-    """The score is `sum_c p_c (1 - a_c w_c)`: the probability left to the known classes.
-
-    `w_c` is class c's Weibull CDF at the distance to its centroid, with `shape`, `scale` and
-    `shift` each (K,). The `alpha` most probable classes have `a = (alpha + 1 - rank) / alpha`,
-    the others 0. Unlike the paper's form, it is unchanged by an offset to the logits.
-    """
+class Weibulls:
+    """For each class a Weibull of the distance to it, with `shape`, `scale` and `shift` (K,)."""
 
     shape: Floats
     scale: Floats
     shift: Floats
-    alpha: int = 10
 
     @classmethod
-    def fit(cls, distances: Floats, labels: Ints, predicted: Ints, *, tail: int = 20) -> Self:
-        """Fit on held-out distances (n, K), to the largest among each class's right answers.
+    def fit(
+        cls, own: Floats, labels: Ints, predicted: Ints, class_count: int, tail: int | None = None
+    ) -> Self:
+        """Fit to the largest distances of held-out rows to their `own` class, if rightly labelled.
 
-        A class with too few right answers borrows the distances of all rows to their own class.
+        A class with too few right answers borrows the distances of all rows.
         """
-        own = distances[np.arange(len(labels)), labels]
         tails = []
-        for label in range(distances.shape[1]):
+        for label in range(class_count):
             right = own[(labels == label) & (predicted == label)]
             sample = np.sort(right if len(right) >= SHORTEST_TAIL else own)
             # In a small class a fixed tail is the whole class, and typical rows would score 0.5.
-            tails.append(sample[-min(tail, max(SHORTEST_TAIL, len(sample) // 4)) :])
+            tails.append(sample[-(tail or np.clip(len(sample) // 4, SHORTEST_TAIL, TAIL)) :])
         shape, scale = np.array([_fit_weibull(sample) for sample in tails]).T
         # Distances start at zero. A shift up to the tail would tie all nearer rows at CDF 0.
         return cls(shape, scale, np.zeros_like(shape))
 
-    def score(self, distances: Floats, probabilities: Floats) -> Floats:
-        """Both arguments are (n, K)."""
-        alpha = min(self.alpha, len(self.shape))
-        top = np.argsort(-probabilities, axis=1, kind="stable")[:, :alpha]
+    def doubts(self, distances: Floats, preference: Floats, alpha: int = ALPHA) -> Floats:
+        """(n, K): `a_c w_c`, where `w_c` is the CDF at the distance to class c.
+
+        The `alpha` most preferred classes have `a = (alpha + 1 - rank) / alpha`, the others 0.
+        """
+        alpha = min(alpha, len(self.shape))
+        top = np.argsort(-preference, axis=1, kind="stable")[:, :alpha]
         rows = np.arange(len(top))[:, None]
         scaled = np.maximum(distances[rows, top] - self.shift[top], 0) / self.scale[top]
+        doubts = np.zeros_like(distances)
         with np.errstate(over="ignore"):
             cdf = -np.expm1(-(scaled ** self.shape[top]))
-        weights = np.arange(alpha, 0, -1) / alpha
-        unknown: Floats = (probabilities[rows, top] * weights * cdf).sum(axis=1)
-        return np.maximum(1 - unknown, 0)
+        doubts[rows, top] = cdf * np.arange(alpha, 0, -1) / alpha
+        return doubts
 
 
 def _fit_weibull(sample: Floats) -> tuple[float, float]:

@@ -1,0 +1,120 @@
+"""Detectors that are a rule on the Mahalanobis distances, and the choice of their shrinkage."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import ClassVar, NamedTuple, Self, TypeAlias
+
+import numpy as np
+
+from oodgate_detectors.arrays import Floats, Stored, feature_rows
+from oodgate_detectors.detector import Detector, fitter
+from oodgate_detectors.gaussians import ClassGaussians
+from oodgate_detectors.metric import Metric
+from oodgate_detectors.options import Share
+from oodgate_detectors.training import Training
+from oodgate_detectors.trials import Showing, Trial, trials
+
+Rule: TypeAlias = Callable[[Floats], Floats]
+
+SHRINKAGES = (0.03, 0.1, 0.3, 0.5, 0.7, 0.8, 0.9, 0.95, 0.99)
+USUAL_SHRINKAGE = 0.9
+# Of the far rows, beyond those that no candidate keeps out.
+TOLERATED_FAR_SHARE = 0.05
+
+
+class Space(NamedTuple):
+    """Gaussians, and the map from features to the rows that they describe."""
+
+    gaussians: ClassGaussians
+    embed: Callable[[Stored], Floats]
+
+    def distances(self, features: Stored) -> Callable[[float], Floats]:
+        """The (n, K) squared distances under any shrinkage."""
+        return partial(self.gaussians.distances, self.gaussians.turn(self.embed(features)))
+
+
+class Choice(NamedTuple):
+    """The best shrinkage, and its showing if any classes could be left out."""
+
+    shrinkage: float
+    showing: Showing | None
+
+
+@dataclass(frozen=True, eq=False)
+class DistanceDetector(Detector):
+    unit: ClassVar[bool] = True
+    compares_classes: ClassVar[bool] = False
+
+    metric: Metric
+
+    @classmethod
+    @fitter
+    def fit(cls, training: Training, *, shrinkage: Share | None = None) -> Self:
+        shrinkage = cls.resolve_shrinkage(training, shrinkage)
+        return cls(training.metric(shrinkage, unit=cls.unit), options={"shrinkage": shrinkage})
+
+    @classmethod
+    def resolve_shrinkage(cls, training: Training, shrinkage: float | None = None) -> float:
+        if cls.compares_classes:
+            cls._require_classes(training)
+        given = training.shrinkage if shrinkage is None else shrinkage
+        return choose_shrinkages(training, [cls])[0].shrinkage if given is None else given
+
+    @classmethod
+    def space(cls, training: Training) -> Space:
+        return Space(training.gaussians(unit=cls.unit), partial(feature_rows, unit=cls.unit))
+
+    @classmethod
+    def rule_under(cls, training: Training) -> Callable[[float], Rule]:
+        """The rule under any shrinkage, so that trials can try each without a whole fit."""
+        return lambda _: cls.rule
+
+    @staticmethod
+    @abstractmethod
+    def rule(distances: Floats) -> Floats:
+        """Scores from (n, K) squared distances."""
+
+    def _score(self, features: Floats, logits: Floats | None) -> Floats:
+        return self.rule(self.metric.distances(features))
+
+
+def choose_shrinkages(training: Training, kinds: Sequence[type[DistanceDetector]]) -> list[Choice]:
+    """For each kind, the shrinkage that accepts the fewest left-out rows, and few far ones.
+
+    Kinds that are asked for together share the trials' fits.
+    """
+    whole = training.whole
+    chosen: dict[type[DistanceDetector], Choice] = whole.remember("choices", dict)
+    if new := [kind for kind in kinds if kind not in chosen]:
+        amounts = SHRINKAGES if whole.shrinkage is None else [whole.shrinkage]
+        rounds = [[_try(trial, kind, amounts) for kind in new] for trial in trials(whole)]
+        for place, kind in enumerate(new):
+            by_amount = zip(amounts, *(showings[place] for showings in rounds), strict=True)
+            tried = [Choice(a, Showing.pooled(each) if each else None) for a, *each in by_amount]
+            chosen[kind] = tried[best_choice(tried)]
+    return [chosen[kind] for kind in kinds]
+
+
+def best_choice(choices: Sequence[Choice]) -> int:
+    """The place of the best. Among equals it is the first of those nearest the usual shrinkage."""
+    showings = [choice.showing or Showing(0, np.empty(0), 0) for choice in choices]
+    tolerated = min(showing.far for showing in showings) + TOLERATED_FAR_SHARE
+    return min(
+        range(len(choices)),
+        key=lambda place: (
+            showings[place].far > tolerated,
+            showings[place].near,
+            # Classes far apart tie at no false accepts, which says nothing against the usual.
+            abs(choices[place].shrinkage - USUAL_SHRINKAGE),
+        ),
+    )
+
+
+def _try(trial: Trial, kind: type[DistanceDetector], amounts: Sequence[float]) -> list[Showing]:
+    training, known, unknown = trial
+    features = np.concatenate([rows.features for rows in (known, unknown, training.far) if rows])
+    distances, rule = kind.space(training).distances(features), kind.rule_under(training)
+    ends = np.cumsum([len(known), len(unknown)])
+    return [Showing.of(unknown.labels, *np.split(rule(a)(distances(a)), ends)) for a in amounts]

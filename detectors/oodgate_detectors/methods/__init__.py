@@ -1,0 +1,1 @@
+"""One detector a file. `oodgate_detectors.registry` lists them."""

@@ -1,0 +1,44 @@
+"""Deep nearest neighbours."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from oodgate_detectors.arrays import Floats, Stored, dot_rows, feature_rows, largest
+from oodgate_detectors.detector import Detector, fitter
+from oodgate_detectors.errors import DetectorError
+from oodgate_detectors.options import Count
+from oodgate_detectors.training import Training
+
+# The paper takes the 1,000th neighbour among 1.28 million images.
+IMAGES_A_NEIGHBOUR = 1281
+
+
+@dataclass(frozen=True, eq=False)
+class Knn(Detector):
+    """Minus the squared distance from `u` to its `k`-th neighbour among the sampled images."""
+
+    name = "knn"
+    keeps_features = True
+
+    bank: Stored
+
+    @classmethod
+    @fitter
+    def fit(cls, training: Training, *, k: Count | None = None) -> Self:
+        bank = feature_rows(training.sample.features, unit=True)
+        if k and k > len(bank):
+            raise DetectorError(f"knn's k is {k}, and a fit has only {len(bank)} images")
+        return cls(bank.astype(np.float32))
+
+    def _score(self, features: Floats, logits: Floats | None) -> Floats:
+        k = self.options["k"] or math.ceil(len(self.bank) / IMAGES_A_NEIGHBOUR)
+        nearest = largest(dot_rows(feature_rows(features, unit=True), self._bank), k)
+        return 2 * nearest[:, 0] - 2
+
+    @cached_property
+    def _bank(self) -> Floats:
+        return feature_rows(self.bank, unit=True)

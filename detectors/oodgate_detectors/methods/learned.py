@@ -1,0 +1,77 @@
+"""The learned gate: a classifier of known against sample unknown images."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from oodgate_detectors.arrays import Floats, feature_rows
+from oodgate_detectors.detector import LogitDetector, fitter
+from oodgate_detectors.errors import DetectorError
+from oodgate_detectors.perceptron import Perceptron
+from oodgate_detectors.probabilities import softmax
+from oodgate_detectors.rows import Rows
+from oodgate_detectors.training import Split, Training, gather
+
+FEWEST_OUTLIERS = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Learned(LogitDetector):
+    """A perceptron's log odds, from `p`. It learns from held-out known images and from outliers."""
+
+    name = "learned"
+
+    perceptron: Perceptron | None
+
+    @classmethod
+    @fitter
+    def fit(cls, training: Training) -> Self:
+        cls._require_classes(training)
+        if not training.outliers or len(training.outliers) < FEWEST_OUTLIERS:
+            raise DetectorError(
+                f"{cls.name} trains on sample unknown images: give at least {FEWEST_OUTLIERS} "
+                "as outliers"
+            )
+        known, unknown = cls._examples(training)
+        perceptron = Perceptron.fit(np.concatenate(known), unknown)
+        return replace(cls._reader(training), perceptron=perceptron)
+
+    def held_out_scores(self, training: Training) -> Floats:
+        """Each fold's inputs come from a fit without it, and so does the perceptron."""
+        known, unknown = self._examples(training)
+        places = {id(split): place for place, split in enumerate(training.held_out)}
+
+        def score(split: Split) -> Floats:
+            place = places[id(split)]
+            others = np.concatenate(known[:place] + known[place + 1 :])
+            return Perceptron.fit(others, unknown)(known[place])
+
+        return gather(training.held_out, score)
+
+    @classmethod
+    def _reader(cls, training: Training) -> Self:
+        """All but the perceptron."""
+        return cls(training.head, None)
+
+    @classmethod
+    def _examples(cls, training: Training) -> tuple[list[Floats], Floats]:
+        """The inputs of each fold's known rows, and of the outliers."""
+
+        def inputs(data: Training, rows: Rows | None) -> Floats:
+            assert rows is not None
+            return cls._reader(data)._inputs(feature_rows(rows.features), data.logits(rows))
+
+        def compute() -> tuple[list[Floats], Floats]:
+            known = [inputs(*split) for split in training.held_out]
+            return known, inputs(training, training.outliers)
+
+        return training.remember((cls.name, "examples"), compute)
+
+    def _inputs(self, features: Floats, logits: Floats) -> Floats:
+        return softmax(logits)
+
+    def _score(self, features: Floats, logits: Floats | None) -> Floats:
+        if self.perceptron is None:
+            raise DetectorError(f"{self.name} lacks its perceptron")
+        return self.perceptron(self._inputs(features, self._logits(features, logits)))

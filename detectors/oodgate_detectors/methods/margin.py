@@ -1,0 +1,91 @@
+"""Contrast, seen from the middle of the known classes and measured against each class's own."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Self
+
+import numpy as np
+
+from oodgate_detectors.arrays import Floats, Stored, feature_rows, largest, spread_sample
+from oodgate_detectors.detector import fitter
+from oodgate_detectors.distance_detector import DistanceDetector, Rule, Space
+from oodgate_detectors.gaussians import ClassGaussians
+from oodgate_detectors.methods.contrast import ratios
+from oodgate_detectors.metric import Metric
+from oodgate_detectors.options import Share
+from oodgate_detectors.training import Training
+
+RUNNER_UP_WEIGHT = 0.3
+MOST_TYPICAL_ROWS = 5000
+# A class that the others all but hide would otherwise magnify every image's margin.
+LEAST_TYPICAL_SHARE = 0.25
+
+
+@dataclass(frozen=True, eq=False)
+class Margin(DistanceDetector):
+    """The largest `g_c / t_c`, less 0.3 times the next.
+
+    `g_c = 1 - d_c / (mean of the other d)`, and `t_c` is its mean over class c's own images.
+    The distances are Mahalanobis++'s on `u - centre`, where `centre` is the mean of the `m_c`.
+    """
+
+    name = "margin"
+    compares_classes = True
+
+    centre: Floats
+    typical: Floats
+
+    @classmethod
+    @fitter
+    def fit(cls, training: Training, *, shrinkage: Share | None = None) -> Self:
+        shrinkage = cls.resolve_shrinkage(training, shrinkage)
+        gaussians = cls.space(training).gaussians
+        return cls(
+            Metric(gaussians.means, gaussians.precision(shrinkage), unit=True),
+            _centre(training),
+            cls._typical_under(training)(shrinkage),
+            options={"shrinkage": shrinkage},
+        )
+
+    @classmethod
+    def space(cls, training: Training) -> Space:
+        def fit() -> Space:
+            embed, rows = partial(_seen_from, _centre(training)), training.sample
+            return Space(ClassGaussians.of_rows(embed(rows.features), rows.labels), embed)
+
+        return training.remember("centred space", fit)
+
+    @classmethod
+    def rule_under(cls, training: Training) -> Callable[[float], Rule]:
+        typical = cls._typical_under(training)
+        return lambda shrinkage: partial(cls.rule, typical=typical(shrinkage))
+
+    @staticmethod
+    def rule(distances: Floats, typical: Floats | float = 1) -> Floats:
+        runner_up, best = largest((1 - ratios(distances)) / typical, 2).T
+        return np.asarray(best - RUNNER_UP_WEIGHT * runner_up)
+
+    @classmethod
+    def _typical_under(cls, training: Training) -> Callable[[float], Floats]:
+        sample = training.sample
+        rows = sample[spread_sample(sample.labels, MOST_TYPICAL_ROWS)]
+        distances = cls.space(training).distances(rows.features)
+
+        def typical(shrinkage: float) -> Floats:
+            own = 1 - ratios(distances(shrinkage))[np.arange(len(rows)), rows.labels]
+            means = np.bincount(rows.labels, own) / np.bincount(rows.labels)
+            return np.asarray(np.maximum(means, LEAST_TYPICAL_SHARE * np.median(np.abs(means))))
+
+        return typical
+
+    def _score(self, features: Floats, logits: Floats | None) -> Floats:
+        return self.rule(self.metric.distances(_seen_from(self.centre, features)), self.typical)
+
+
+def _centre(training: Training) -> Floats:
+    return np.asarray(training.gaussians().means.mean(axis=0))
+
+
+def _seen_from(centre: Floats, features: Stored) -> Floats:
+    return feature_rows(feature_rows(features, unit=True) - centre, unit=True)

@@ -1,0 +1,49 @@
+"""The relative Mahalanobis score."""
+
+from dataclasses import dataclass
+from typing import ClassVar, Self
+
+import numpy as np
+
+from oodgate_detectors.arrays import Floats
+from oodgate_detectors.detector import Detector, fitter
+from oodgate_detectors.methods.mahalanobis import Mahalanobis
+from oodgate_detectors.methods.mahalanobis_plus_plus import MahalanobisPlusPlus
+from oodgate_detectors.metric import Metric
+from oodgate_detectors.options import Share
+from oodgate_detectors.training import Training
+
+
+@dataclass(frozen=True, eq=False)
+class RelativeMahalanobis(Detector):
+    """`d_0 - min d_c`, where `d_0` is the distance under one Gaussian over all images.
+
+    Both covariances get the same ridge. Shrunk separately, they invert the score on few classes.
+    """
+
+    name = "relative-mahalanobis"
+    plain: ClassVar[type[MahalanobisPlusPlus]] = Mahalanobis
+
+    metric: Metric
+    background: Metric
+
+    @classmethod
+    @fitter
+    def fit(cls, training: Training, *, shrinkage: Share | None = None) -> Self:
+        cls._require_classes(training)
+        unit, shrinkage = cls.plain.unit, cls.plain.resolve_shrinkage(training, shrinkage)
+        gaussians = training.gaussians(unit=unit)
+        shares = gaussians.counts / gaussians.counts.sum()
+        centre = shares @ gaussians.means
+        spread = (gaussians.means - centre) * np.sqrt((1 - shrinkage) * shares)[:, None]
+        covariance = gaussians.covariance(shrinkage) + spread.T @ spread
+        if shrinkage:
+            precision = np.linalg.inv(covariance)
+        else:
+            precision = np.linalg.pinv(covariance, hermitian=True, rtol=None)
+        metric = training.metric(shrinkage, unit=unit)
+        return cls(metric, Metric(centre[None], precision, unit), options={"shrinkage": shrinkage})
+
+    def _score(self, features: Floats, logits: Floats | None) -> Floats:
+        nearest = self.metric.distances(features).min(axis=1)
+        return np.asarray(self.background.distances(features)[:, 0] - nearest)

@@ -1,0 +1,40 @@
+"""A frozen value as named arrays, and back. A field of a field is named `outer/inner`."""
+
+from collections.abc import Mapping
+from dataclasses import fields, is_dataclass
+from types import UnionType
+from typing import Any, get_args, get_type_hints
+
+import numpy as np
+
+from oodgate_detectors.arrays import Stored
+
+
+def flatten(value: Any, prefix: str = "") -> dict[str, Stored]:
+    """Keyword-only fields are not arrays, and are left out."""
+    arrays = {}
+    for field in fields(value):
+        part = getattr(value, field.name)
+        if is_dataclass(part):
+            arrays |= flatten(part, f"{prefix}{field.name}/")
+        elif part is not None and not field.kw_only:
+            arrays[prefix + field.name] = np.asarray(part, order="C")
+    return arrays
+
+
+def unflatten(kind: Any, arrays: Mapping[str, Stored], prefix: str = "") -> Any:
+    """Raises KeyError for an array that is missing."""
+    hints, parts = get_type_hints(kind), list[Any]()
+    for field in fields(kind):
+        if field.kw_only:
+            continue
+        name, hint = prefix + field.name, hints[field.name]
+        optional = isinstance(hint, UnionType)
+        hint = get_args(hint)[0] if optional else hint
+        if not is_dataclass(hint):
+            parts.append(hint(arrays[name]) if hint in (bool, float) else arrays[name])
+        elif optional and not any(key.startswith(f"{name}/") for key in arrays):
+            parts.append(None)
+        else:
+            parts.append(unflatten(hint, arrays, f"{name}/"))
+    return kind(*parts)

@@ -1,0 +1,36 @@
+"""Choosing a detector, and foreseeing how it will do, with no unknown images at hand."""
+
+import numpy as np
+
+from oodgate_detectors.detector import Detector
+from oodgate_detectors.distance_detector import DistanceDetector, best_choice, choose_shrinkages
+from oodgate_detectors.errors import DetectorError
+from oodgate_detectors.methods.contrast import Contrast
+from oodgate_detectors.methods.mahalanobis_plus_plus import MahalanobisPlusPlus
+from oodgate_detectors.methods.margin import Margin
+from oodgate_detectors.training import Training
+from oodgate_detectors.trials import Showing, trials
+
+CANDIDATES: tuple[type[DistanceDetector], ...] = (MahalanobisPlusPlus, Contrast, Margin)
+
+
+def choose_detector(training: Training) -> type[DistanceDetector]:
+    """The candidate that accepts the fewest left-out rows; Mahalanobis++ under four classes."""
+    return CANDIDATES[best_choice(choose_shrinkages(training, CANDIDATES))]
+
+
+def foresee(kind: type[Detector], training: Training, **options: object) -> Showing | None:
+    """How a detector does on known classes that are left out in turn, if it can be tried so."""
+    if issubclass(kind, DistanceDetector):
+        (choice,) = choose_shrinkages(training, [kind])
+        if options.get("shrinkage") in (None, choice.shrinkage):
+            return choice.showing
+    showings = []
+    try:
+        for rest, known, unknown in trials(training):
+            score = kind.fit(rest, **options).score_rows
+            showings.append(Showing.of(unknown.labels, score(known), score(unknown), np.empty(0)))
+    except DetectorError:
+        # What is left of small data may be too little for this detector.
+        return None
+    return Showing.pooled(showings) if showings else None
