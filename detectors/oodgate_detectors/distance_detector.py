@@ -20,8 +20,8 @@ Rule: TypeAlias = Callable[[Floats], Floats]
 
 SHRINKAGES = (0.03, 0.1, 0.3, 0.5, 0.7, 0.8, 0.9, 0.95, 0.99)
 USUAL_SHRINKAGE = 0.9
-# Of the far rows, beyond those that no candidate keeps out.
-TOLERATED_FAR_SHARE = 0.05
+# The share of far rows that a choice may let through beyond its reference.
+FAR_SLACK = 0.05
 
 
 class Space(NamedTuple):
@@ -36,10 +36,11 @@ class Space(NamedTuple):
 
 
 class Choice(NamedTuple):
-    """The best shrinkage, and its showing if any classes could be left out."""
+    """A shrinkage, its showing if classes could be left out, and the worst `far` of any tried."""
 
     shrinkage: float
     showing: Showing | None
+    worst_far: float = 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,25 +92,21 @@ def choose_shrinkages(training: Training, kinds: Sequence[type[DistanceDetector]
         amounts = SHRINKAGES if whole.shrinkage is None else [whole.shrinkage]
         rounds = [[_try(trial, kind, amounts) for kind in new] for trial in trials(whole)]
         for place, kind in enumerate(new):
-            by_amount = zip(amounts, *(showings[place] for showings in rounds), strict=True)
-            tried = [Choice(a, Showing.pooled(each) if each else None) for a, *each in by_amount]
-            chosen[kind] = tried[best_choice(tried)]
+            by_amount = zip(*(showings[place] for showings in rounds), strict=True)
+            chosen[kind] = _choose(amounts, list(map(Showing.pooled, by_amount)))
     return [chosen[kind] for kind in kinds]
 
 
-def best_choice(choices: Sequence[Choice]) -> int:
-    """The place of the best. Among equals it is the first of those nearest the usual shrinkage."""
-    showings = [choice.showing or Showing(0, np.empty(0), 0) for choice in choices]
-    tolerated = min(showing.far for showing in showings) + TOLERATED_FAR_SHARE
-    return min(
-        range(len(choices)),
-        key=lambda place: (
-            showings[place].far > tolerated,
-            showings[place].near,
-            # Classes far apart tie at no false accepts, which says nothing against the usual.
-            abs(choices[place].shrinkage - USUAL_SHRINKAGE),
-        ),
+def _choose(amounts: Sequence[float], showings: Sequence[Showing]) -> Choice:
+    if not showings:
+        return Choice(min(amounts, key=lambda amount: abs(amount - USUAL_SHRINKAGE)), None)
+    leaks = [showing.far for showing in showings]
+    # Classes far apart tie at no false accepts, which says nothing against the usual amount.
+    amount, showing = min(
+        (pair for pair in zip(amounts, showings, strict=True) if pair[1].far <= min(leaks) + FAR_SLACK),
+        key=lambda pair: (pair[1].near, abs(pair[0] - USUAL_SHRINKAGE)),
     )
+    return Choice(amount, showing, max(leaks))
 
 
 def _try(trial: Trial, kind: type[DistanceDetector], amounts: Sequence[float]) -> list[Showing]:

@@ -77,10 +77,10 @@ class ClassGaussians:
         distances = squared_distances(rows.along * scales, self._turned_means * scales)
         return distances if rows.off is None else distances + off * rows.off
 
-    @property
-    def understatement(self) -> float:
-        """S, divided by N, is too small by this factor, since the means are fitted too."""
-        return float(1 - len(self.counts) / self.counts.sum())
+    def spread(self, shrinkage: float) -> float:
+        """The class means' mean squared distance from their centre, or 1 if there is none."""
+        centre = self.turn(self.means.mean(axis=0, keepdims=True))
+        return float(self.distances(centre, shrinkage).mean() or 1) if len(self.means) > 1 else 1
 
     @cached_property
     def _turned_means(self) -> Floats:

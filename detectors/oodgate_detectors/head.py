@@ -30,10 +30,11 @@ class Head:
         """Priors are equal, because a folder's size says little about how common its class is.
 
         Each row's logits sum to zero. Uncentred, a term that all classes share would swamp them.
+        They are in units of the classes' spread, which a fit on fewer rows overstates.
         """
         centre = gaussians.means.mean(axis=0)
         offsets = gaussians.means - centre
-        weight = offsets @ gaussians.precision(shrinkage) * gaussians.understatement / temperature
+        weight = offsets @ gaussians.precision(shrinkage) / gaussians.spread(shrinkage) / temperature
         bias = -np.vecdot(weight, offsets / 2 + centre)
         return cls(weight, bias - bias.mean(), unit=True)
 
@@ -58,7 +59,7 @@ def tune_discriminant(folds: Sequence[tuple[ClassGaussians, Rows]]) -> tuple[flo
     for shrinkage in SHRINKAGES:
         # The discriminant's logits, up to a constant in each row.
         logits = np.concatenate(
-            [fit.distances(rows, shrinkage) * fit.understatement / -2 for fit, rows in turned]
+            [fit.distances(rows, shrinkage) / (-2 * fit.spread(shrinkage)) for fit, rows in turned]
         )
         temperature = fit_temperature(logits, labels)
         results.append((log_loss(logits / temperature, labels), shrinkage, temperature))

@@ -9,7 +9,7 @@ import numpy as np
 from oodgate_detectors.arrays import Floats, dot_rows
 
 HIDDEN_WIDTHS = (32, 16)
-WEIGHT_DECAY = 0.05
+WEIGHT_DECAY = 0.005
 MOST_STEPS = 150
 MOST_ROWS_A_SIDE = 5000
 

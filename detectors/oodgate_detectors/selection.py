@@ -3,7 +3,7 @@
 import numpy as np
 
 from oodgate_detectors.detector import Detector
-from oodgate_detectors.distance_detector import DistanceDetector, best_choice, choose_shrinkages
+from oodgate_detectors.distance_detector import FAR_SLACK, DistanceDetector, choose_shrinkages
 from oodgate_detectors.errors import DetectorError
 from oodgate_detectors.methods.contrast import Contrast
 from oodgate_detectors.methods.mahalanobis_plus_plus import MahalanobisPlusPlus
@@ -16,7 +16,15 @@ CANDIDATES: tuple[type[DistanceDetector], ...] = (MahalanobisPlusPlus, Contrast,
 
 def choose_detector(training: Training) -> type[DistanceDetector]:
     """The candidate that accepts the fewest left-out rows; Mahalanobis++ under four classes."""
-    return CANDIDATES[best_choice(choose_shrinkages(training, CANDIDATES))]
+    choices = choose_shrinkages(training, CANDIDATES)
+    # What Mahalanobis++ itself can accept may be no fault: a flat blue is much like open sea.
+    tolerated = choices[0].worst_far + FAR_SLACK
+    rates = {
+        kind: showing.near
+        for kind, (_, showing, _) in zip(CANDIDATES, choices, strict=True)
+        if showing and showing.far <= tolerated
+    }
+    return min(rates, key=rates.__getitem__, default=MahalanobisPlusPlus)
 
 
 def foresee(kind: type[Detector], training: Training, **options: object) -> Showing | None:

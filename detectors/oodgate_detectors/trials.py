@@ -1,6 +1,6 @@
 """Leaving known classes out in turn, to stand in for near unknowns."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -64,7 +64,7 @@ class Showing:
         )
 
     @classmethod
-    def pooled(cls, showings: list["Showing"]) -> "Showing":
+    def pooled(cls, showings: Sequence["Showing"]) -> "Showing":
         return cls(
             float(np.mean([showing.near for showing in showings])),
             np.concatenate([showing.by_class for showing in showings]),

@@ -8,7 +8,6 @@ import numpy as np
 from oodgate_detectors.arrays import Floats, Ints
 from oodgate_detectors.errors import DetectorError
 
-ALPHA = 10
 TAIL = 20
 SHORTEST_TAIL = 5
 LARGEST_SHAPE = 200.0
@@ -40,20 +39,11 @@ class Weibulls:
         # Distances start at zero. A shift up to the tail would tie all nearer rows at CDF 0.
         return cls(shape, scale, np.zeros_like(shape))
 
-    def doubts(self, distances: Floats, preference: Floats, alpha: int = ALPHA) -> Floats:
-        """(n, K): `a_c w_c`, where `w_c` is the CDF at the distance to class c.
-
-        The `alpha` most preferred classes have `a = (alpha + 1 - rank) / alpha`, the others 0.
-        """
-        alpha = min(alpha, len(self.shape))
-        top = np.argsort(-preference, axis=1, kind="stable")[:, :alpha]
-        rows = np.arange(len(top))[:, None]
-        scaled = np.maximum(distances[rows, top] - self.shift[top], 0) / self.scale[top]
-        doubts = np.zeros_like(distances)
+    def cdf(self, distances: Floats) -> Floats:
+        """(n, K): how sure it is that each distance is too great for its class."""
         with np.errstate(over="ignore"):
-            cdf = -np.expm1(-(scaled ** self.shape[top]))
-        doubts[rows, top] = cdf * np.arange(alpha, 0, -1) / alpha
-        return doubts
+            powers = (np.maximum(distances - self.shift, 0) / self.scale) ** self.shape
+        return np.asarray(-np.expm1(-powers))
 
 
 def _fit_weibull(sample: Floats) -> tuple[float, float]:

@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from oodgate_detectors.arrays import Floats, Stored, feature_rows, largest, spread_sample
+from oodgate_detectors.arrays import Floats, Stored, feature_rows, spread_sample
 from oodgate_detectors.detector import fitter
 from oodgate_detectors.distance_detector import DistanceDetector, Rule, Space
 from oodgate_detectors.gaussians import ClassGaussians
@@ -16,7 +16,6 @@ from oodgate_detectors.metric import Metric
 from oodgate_detectors.options import Share
 from oodgate_detectors.training import Training
 
-RUNNER_UP_WEIGHT = 0.3
 MOST_TYPICAL_ROWS = 5000
 # A class that the others all but hide would otherwise magnify every image's margin.
 LEAST_TYPICAL_SHARE = 0.25
@@ -24,7 +23,7 @@ LEAST_TYPICAL_SHARE = 0.25
 
 @dataclass(frozen=True, eq=False)
 class Margin(DistanceDetector):
-    """The largest `g_c / t_c`, less 0.3 times the next.
+    """`max g_c / t_c`, which is near 1 for a typical image and near 0 for a strange one.
 
     `g_c = 1 - d_c / (mean of the other d)`, and `t_c` is its mean over class c's own images.
     The distances are Mahalanobis++'s on `u - centre`, where `centre` is the mean of the `m_c`.
@@ -63,8 +62,7 @@ class Margin(DistanceDetector):
 
     @staticmethod
     def rule(distances: Floats, typical: Floats | float = 1) -> Floats:
-        runner_up, best = largest((1 - ratios(distances)) / typical, 2).T
-        return np.asarray(best - RUNNER_UP_WEIGHT * runner_up)
+        return np.asarray(((1 - ratios(distances)) / typical).max(axis=1))
 
     @classmethod
     def _typical_under(cls, training: Training) -> Callable[[float], Floats]:

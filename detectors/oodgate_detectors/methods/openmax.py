@@ -22,7 +22,7 @@ from oodgate_detectors.metric import Metric
 from oodgate_detectors.options import Count
 from oodgate_detectors.probabilities import softmax
 from oodgate_detectors.training import Split, Training, gather
-from oodgate_detectors.weibulls import ALPHA, Weibulls
+from oodgate_detectors.weibulls import Weibulls
 
 # The paper's weight for the Euclidean part of its mixed distance.
 EUCLIDEAN_DIVISOR = 200
@@ -33,8 +33,10 @@ class OpenMax(LogitDetector):
     """Moves a share `a_c w_c` of each class to an unknown class, and scores what is left.
 
     `w_c` is the CDF, at the `distance` to class c's centroid in an `embedding`, of a Weibull on
-    the `tail` largest held-out ones. `a_c` falls from 1 to 0 over the `alpha` top classes in a
-    `ranking`. `weighting="logits"` is the paper's form, which inverts where logits are negative.
+    the `tail` largest held-out ones. With `alpha`, `a_c` falls from 1 to 0 over that many top
+    classes in a `ranking`. Without, it is 1 for all: an image unlike every class has flat
+    probabilities, and would keep most of them. `weighting="logits"` is the paper's form, which
+    inverts where logits are negative.
 
     The `features` embedding may be any array, such as an earlier layer, if logits come with it.
     With `rule="top"` the score is the top known probability, less 1 where the unknown class wins.
@@ -55,7 +57,7 @@ class OpenMax(LogitDetector):
         embedding: Literal["whitened", "features", "logits"] = "whitened",
         distance: Literal["euclidean", "cosine", "eucos"] = "euclidean",
         tail: Count | None = None,
-        alpha: Count = ALPHA,
+        alpha: Count | None = None,
         ranking: Literal["logit", "centroid"] = "logit",
         weighting: Literal["probabilities", "logits"] = "probabilities",
         rule: Literal["known", "top"] = "known",
@@ -130,8 +132,11 @@ class OpenMax(LogitDetector):
             raise DetectorError("openmax lacks its Weibull parameters")
         logits = self._logits(features, logits)
         distances = self._distances(features, logits)
-        preference = logits if self.options["ranking"] == "logit" else -distances
-        doubts = self.weibulls.doubts(distances, preference, self.options["alpha"])
+        doubts = self.weibulls.cdf(distances)
+        if alpha := min(self.options["alpha"] or 0, len(self.centroids)):
+            order = -logits if self.options["ranking"] == "logit" else distances
+            ranks = order.argsort(axis=1, kind="stable").argsort(axis=1)
+            doubts *= np.maximum(1 - ranks / alpha, 0)
         if self.options["weighting"] == "logits":
             return softmax(with_unknown(logits, doubts))
         return with_unknown(softmax(logits), doubts)
