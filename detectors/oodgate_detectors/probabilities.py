@@ -38,7 +38,7 @@ def fit_temperature(logits: Floats, labels: Ints) -> float:
     from scipy.optimize import minimize_scalar
 
     step = 1 + logits.size // MOST_LOGITS
-    logits, labels = logits[::step], labels[::step]
+    logits, labels = logits[::step].astype(np.float64), labels[::step]
     spread = logits.std(axis=1).mean()
     if spread == 0:
         return 1.0

@@ -9,33 +9,31 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oodgate.gate.metadata import GateInfo, Metadata
+from oodgate.gate.judge import Judge
 from oodgate.gate.scorer import Scorer
+from oodgate.gate.thresholds import CalibrationSet, Thresholds
 from oodgate.tensors import Tensors, digest
 from oodgate.vision.backbone import Backbone
 from oodgate.vision.probes import Probes
-from oodgate_detectors import Calibration, LinearDiscriminant, MahalanobisPlusPlus, OpenMax
-from oodgate_detectors.arrays import Floats, Ints
+from oodgate_detectors import DETECTORS, Head, Metric, Weibulls
 
 FORMAT_VERSION = 1
 WEIGHTS_PREFIX = "backbone/"
 ID_LENGTH = 8
-
-
-@dataclass(frozen=True, eq=False)
-class CalibrationSet:
-    """The score, predicted class and content hash of each image behind the threshold."""
-
-    scores: Floats
-    classes: Ints
-    hashes: NDArray[np.uint64]
+# A detector's array that equals one of the gate's own tensors is stored once.
+SHARED_ARRAYS = {
+    "metric/class_means": "class_means",
+    "metric/precision": "precision",
+    "head/weight": "head_weight",
+    "head/bias": "head_bias",
+}
 
 
 @dataclass(frozen=True, eq=False)
 class GateContent:
     metadata: Metadata
-    detector: MahalanobisPlusPlus
-    openmax: OpenMax
-    head: LinearDiscriminant | None
+    judge: Judge
+    weibulls: Weibulls
     calibration: CalibrationSet
     fitted_hashes: NDArray[np.uint64]
     probes: Probes
@@ -43,19 +41,24 @@ class GateContent:
 
     def tensors(self) -> Tensors:
         tensors: Tensors = {
-            "class_means": self.detector.class_means,
-            "precision": self.detector.precision,
-            "weibull_shape": self.openmax.shape,
-            "weibull_scale": self.openmax.scale,
-            "weibull_shift": self.openmax.shift,
+            "class_means": self.judge.metric.class_means,
+            "precision": self.judge.metric.precision,
+            "weibull_shape": self.weibulls.shape,
+            "weibull_scale": self.weibulls.scale,
+            "weibull_shift": self.weibulls.shift,
             "calibration_scores": self.calibration.scores,
             "calibration_classes": self.calibration.classes,
             "calibration_hashes": self.calibration.hashes,
             "fitted_hashes": self.fitted_hashes,
             "probe_features": self.probes.features,
         }
-        if self.head:
-            tensors |= {"head_weight": self.head.weight, "head_bias": self.head.bias}
+        if head := self.judge.head:
+            tensors |= {"head_weight": head.weight, "head_bias": head.bias}
+        arrays, _ = self.judge.detector.export()
+        for name, array in arrays.items():
+            twin = SHARED_ARRAYS.get(name, "")
+            if not (twin in tensors and np.array_equal(array, tensors[twin])):
+                tensors[_detector_prefix(self.metadata) + name] = array
         for index, image in enumerate(self.probes.images):
             tensors[f"probe_images/{index}"] = np.frombuffer(image, np.uint8)
         tensors |= {WEIGHTS_PREFIX + name: value for name, value in (self.weights or {}).items()}
@@ -74,24 +77,12 @@ class GateContent:
         """Raises KeyError or ValueError where parts are missing or do not belong together."""
         metadata = Metadata.model_validate({name: json.loads(text) for name, text in texts.items()})
         _check_shapes(tensors, len(metadata.labels))
-        has_head = metadata.head.kind == "discriminant"
         probe_features = tensors["probe_features"]
         images = [tensors[f"probe_images/{n}"].tobytes() for n in range(len(probe_features))]
-        weights = {
-            name.removeprefix(WEIGHTS_PREFIX): value
-            for name, value in tensors.items()
-            if name.startswith(WEIGHTS_PREFIX)
-        }
         return cls(
             metadata,
-            MahalanobisPlusPlus(tensors["class_means"], tensors["precision"]),
-            OpenMax(
-                tensors["weibull_shape"],
-                tensors["weibull_scale"],
-                tensors["weibull_shift"],
-                metadata.detector.openmax_alpha,
-            ),
-            LinearDiscriminant(tensors["head_weight"], tensors["head_bias"]) if has_head else None,
+            _parse_judge(tensors, metadata),
+            Weibulls(tensors["weibull_shape"], tensors["weibull_scale"], tensors["weibull_shift"]),
             CalibrationSet(
                 tensors["calibration_scores"],
                 tensors["calibration_classes"],
@@ -99,7 +90,7 @@ class GateContent:
             ),
             tensors["fitted_hashes"],
             Probes(images, probe_features),
-            weights or None,
+            _under(WEIGHTS_PREFIX, tensors) or None,
         )
 
     @property
@@ -120,20 +111,41 @@ class SealedGate:
             **dict(self.content.metadata),
             gate=self.checksum[:ID_LENGTH],
             format_version=FORMAT_VERSION,
-            features=len(self.content.detector.precision),
+            features=len(self.content.judge.metric.precision),
         )
 
     def scorer(self) -> Scorer:
-        content = self.content
-        calibration = Calibration(content.calibration.scores)
-        return Scorer(
-            self.info.gate,
-            content.metadata,
-            content.detector,
-            content.openmax,
-            content.head,
-            calibration,
+        content, metadata = self.content, self.content.metadata
+        thresholds = Thresholds(
+            content.calibration,
+            len(metadata.labels),
+            metadata.calibration.tpr,
+            per_class=metadata.calibration.per_class,
         )
+        return Scorer(self.info.gate, metadata, content.judge, content.weibulls, thresholds)
+
+
+def _detector_prefix(metadata: Metadata) -> str:
+    return f"detectors/{metadata.detector.name}/"
+
+
+def _under(prefix: str, tensors: Tensors) -> Tensors:
+    return {name.removeprefix(prefix): t for name, t in tensors.items() if name.startswith(prefix)}
+
+
+def _parse_judge(tensors: Tensors, metadata: Metadata) -> Judge:
+    arrays = _under(_detector_prefix(metadata), tensors)
+    parts = {name.partition("/")[0] for name in arrays}
+    for name, twin in SHARED_ARRAYS.items():
+        if twin in tensors and name.partition("/")[0] in parts:
+            arrays.setdefault(name, tensors[twin])
+    detector = DETECTORS[metadata.detector.name].rebuild(arrays, metadata.detector.options)
+    if detector.shape != tensors["class_means"].shape:
+        raise ValueError("its detector was fitted on other features")
+    head = None
+    if metadata.head.kind == "discriminant":
+        head = Head(tensors["head_weight"], tensors["head_bias"], unit=True)
+    return Judge(Metric(tensors["class_means"], tensors["precision"], unit=True), head, detector)
 
 
 def _check_shapes(tensors: Tensors, classes: int) -> None:

@@ -10,8 +10,9 @@ from safetensors.numpy import save
 from oodgate.errors import GateError, first_line
 from oodgate.files import replacing
 from oodgate.gate.content import FORMAT_VERSION, GateContent, SealedGate
-from oodgate.gate.metadata import DETECTOR, Metadata
+from oodgate.gate.metadata import Metadata
 from oodgate.tensors import digest
+from oodgate_detectors import DETECTORS
 
 FORMAT = "oodgate"
 
@@ -52,7 +53,7 @@ def _check_header(path: Path, header: dict[str, str]) -> None:
             f"{path} has format version {version}, and this release reads up to "
             f"{FORMAT_VERSION}: upgrade oodgate"
         )
-    if (detector := json.loads(header["detector"])["name"]) != DETECTOR:
+    if (detector := json.loads(header["detector"])["name"]) not in DETECTORS:
         raise GateError(f"{path} uses the unknown detector {detector!r}: upgrade oodgate")
 
 

@@ -1,6 +1,6 @@
 """A gate's metadata: each field is one JSON text in the file's header."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
@@ -8,13 +8,14 @@ from oodgate.options import FloatType
 from oodgate.vision.backbone import BackboneSpec
 from oodgate.vision.preprocessing import Preprocessing
 
-DETECTOR = "mahalanobis++"
-
 
 class DetectorOptions(BaseModel):
-    name: str = DETECTOR
+    """The detector that decides. `shrinkage` is that of the `precision` tensor."""
+
+    name: str
+    options: dict[str, Any]
     shrinkage: float
-    openmax_alpha: int = Field(ge=1)
+    shrinkage_given: bool
 
 
 class HeadOptions(BaseModel):
@@ -30,7 +31,8 @@ class CalibrationFigures(BaseModel):
     images: int
     dtype: FloatType
     tpr: float
-    threshold: float
+    threshold: float = Field(description="With `per_class`, what one for all would be.")
+    per_class: bool
     expected_tpr: float
     expected_tpr_interval: tuple[float, float]
     accuracy: float
@@ -39,6 +41,7 @@ class CalibrationFigures(BaseModel):
 class FitFigures(BaseModel):
     images_per_class: list[int]
     repeated_shots: bool
+    backbone_saw_images: bool
 
 
 class Metadata(BaseModel):

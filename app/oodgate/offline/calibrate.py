@@ -8,22 +8,25 @@ from oodgate.gate.file import check_writable, read_gate, write_gate
 from oodgate.gate.gate import Gate, open_pipeline
 from oodgate.offline import checks
 from oodgate.offline.dataset import read_dataset
-from oodgate.offline.estimate import validate
-from oodgate.offline.features import extract
+from oodgate.offline.evidence import Evidence
+from oodgate.offline.features import Extractor
 from oodgate.offline.report import Report, class_findings, rank_files, skipped_files
 from oodgate.options import Device, Dtype
+from oodgate_detectors.arrays import Floats
 
 
 @checks.as_data_error()
 def calibrate(
-    gate: Path, data: Path, output: Path, *, tpr: float | None, device: Device, dtype: Dtype
+    gate: Path, data: Path, output: Path, *, root: Path | None, tpr: float | None, device: Device, dtype: Dtype
 ) -> Report:
     """Scores, labels and confidences stay as they are. Without `tpr`, so does the target."""
-    content = read_gate(gate).content
+    before = read_gate(gate)
+    content = before.content
     labels, old = content.metadata.labels, content.metadata.calibration
     tpr = old.tpr if tpr is None else tpr
     check_writable(output)
-    dataset = read_dataset(data)
+    dataset = read_dataset(data, root=root, split="val")
+    dataset.relabel(labels)
     checks.require_known_labels(dataset, labels)
     if fitted := dataset.shared_with(content.fitted_hashes):
         raise DataError(
@@ -33,18 +36,25 @@ def calibrate(
     checks.require_enough_to_calibrate(dataset, tpr)
 
     pipeline = open_pipeline(content, device, dtype)
-    images = extract(dataset, pipeline, logits=content.head is None, progress=True)
-    evidence = validate(images, labels, content.detector, content.head)
-    new = evidence.figures(tpr, pipeline.runtime.dtype)
+    extractor = Extractor(pipeline, content.backbone, progress=True)
+    images = extractor.extract(dataset, logits=content.judge.head is None)
+    evidence = Evidence.of(images, labels, content.judge)
+    new = evidence.figures(len(labels), tpr, pipeline.runtime.dtype, per_class=old.per_class)
     metadata = content.metadata.model_copy(update={"calibration": new})
     sealed = replace(content, metadata=metadata, calibration=evidence.calibration_set()).seal()
     write_gate(sealed, output)
 
-    accepted = (evidence.scores >= old.threshold).mean()
+    calibrated, old_thresholds = Gate(sealed, pipeline), before.scorer().thresholds(None)
+    accepted = evidence.accepted(old_thresholds).mean()
     findings = [
-        ("Old threshold", f"{old.threshold:.2f}, which accepts {accepted:.1%} of these images"),
-        ("New threshold", f"{new.threshold:.2f}"),
-        *class_findings(sealed.info, evidence),
+        ("Old threshold", f"{_span(old_thresholds)}, which accepts {accepted:.1%} of these images"),
+        ("New threshold", _span(calibrated.thresholds)),
+        *class_findings(calibrated, evidence),
     ]
-    ranked = rank_files(dataset, evidence)
-    return Report(Gate(sealed, pipeline), ranked, skipped_files([dataset]), findings)
+    ranked = rank_files(dataset.samples, evidence.scores)
+    return Report(calibrated, ranked, skipped_files([dataset]), findings)
+
+
+def _span(thresholds: Floats) -> str:
+    low, high = thresholds.min(), thresholds.max()
+    return f"{low:.5g}" if low == high else f"{low:.5g} to {high:.5g} by class"

@@ -4,10 +4,15 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
+import numpy as np
+from numpy.typing import NDArray
+
 from oodgate.errors import DataError
 from oodgate.gate.describe import listing
 from oodgate.offline.dataset import Dataset
 from oodgate_detectors import DetectorError, rows_needed
+
+MOST_SHARED_SHARE = 0.05
 
 
 @contextmanager
@@ -48,3 +53,14 @@ def require_known_labels(dataset: Dataset, labels: Sequence[str]) -> None:
             f"{dataset.root} has labels that the gate lacks ({listing(foreign, 5)}): "
             f"keep only images labelled as its classes ({listing(labels, 5)})"
         )
+
+
+def leave_out_shared(dataset: Dataset, hashes: NDArray[np.uint64], where: str) -> None:
+    """Published sets often share a few files. Many are a mistake, which would flatter a figure."""
+    shared = dataset.shared_with(hashes)
+    if len(shared) > MOST_SHARED_SHARE * len(dataset.samples):
+        raise DataError(
+            f"{len(shared)} of the {len(dataset.samples)} images in {dataset.root} are also "
+            f"{where}, such as {shared[0].path}: give separate images"
+        )
+    dataset.skip(shared, f"also {where}")

@@ -1,108 +1,93 @@
 """From extracted features to the parts of a gate."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
+from oodgate.gate.judge import Judge
 from oodgate.gate.metadata import DetectorOptions, HeadOptions
-from oodgate.gate.scorer import measure
 from oodgate.offline.evidence import Evidence
-from oodgate.offline.features import Extracted
-from oodgate_detectors import (
-    Folds,
-    LinearDiscriminant,
-    MahalanobisPlusPlus,
-    OpenMax,
-    OutOfFold,
-    assign_folds,
-    choose_head_shrinkage,
-    choose_shrinkage,
-    fit_temperature,
-)
-from oodgate_detectors.arrays import (
-    Ints,
-)
-
-# Independent images have some near copies too: up to 12% in the sets measured.
-REPEATED_SHARE = 0.25
+from oodgate.offline.training import Material
+from oodgate_detectors import Detector, MahalanobisPlusPlus, Training, Weibulls, fit_temperature
+from oodgate_detectors.arrays import Floats, Ints, Stored, blocks
+from oodgate_detectors.training import Split
 
 
 @dataclass(frozen=True, eq=False)
 class Estimate:
-    """`calibrating` is the validation images' evidence if there are any, else `out_of_fold`."""
+    """`strangeness` is the out-of-fold Mahalanobis++ score of the fitted images at `ranked`."""
 
-    detector: MahalanobisPlusPlus
+    judge: Judge
+    weibulls: Weibulls
     detector_options: DetectorOptions
-    openmax: OpenMax
-    head: LinearDiscriminant | None
     head_options: HeadOptions
-    out_of_fold: Evidence
-    calibrating: Evidence
-    repeated_shots: bool
+    evidence: Evidence
+    ranked: Ints
+    strangeness: Floats
 
 
-def estimate(
-    train: Extracted,
-    val: Extracted | None,
-    labels: list[str],
-    *,
-    shrinkage: float | None,
-    own_head: bool,
-    backbone_saw_train: bool,
-) -> Estimate:
-    features, classes = train.outputs.features, train.classes(labels)
-    folds = assign_folds(features, classes)
-    if shrinkage is None:
-        shrinkage = choose_shrinkage(features, classes, folds.index)
-    detector = MahalanobisPlusPlus.fit(features, classes, shrinkage=shrinkage)
-    folded = OutOfFold(features, classes, folds.index)
-    if own_head:
-        head, head_shrinkage, logits = None, None, train.outputs.logits.astype(np.float64)
+class _HeldOut(NamedTuple):
+    places: Ints
+    classes: Ints
+    scores: Floats
+    own_distances: Floats
+    logits: Stored
+
+
+def estimate(material: Material, training: Training, detector: Detector) -> Estimate:
+    # A detector with a shrinkage sets the gate's too, so that a gate has only one.
+    plain = MahalanobisPlusPlus.fit(training, shrinkage=detector.options.get("shrinkage"))
+    judge = Judge(plain.metric, None if material.own_head else training.head, detector)
+    out_of_fold = _measure(training.out_of_fold, plain)
+    held_out = [] if material.backbone_saw_train else [out_of_fold]
+    if rows := material.val_rows():
+        held_out.append(_measure([Split(training, rows[part]) for part in blocks(len(rows))], plain))
+    _, classes, _, own_distances, logits = _joined(held_out)
+
+    if material.val:
+        evidence = Evidence.of(material.val, material.labels, judge)
+        if material.backbone_saw_train:
+            # A detector may have learned from these very images.
+            evidence = replace(evidence, scores=detector.held_out_scores(training))
     else:
-        head_shrinkage = choose_head_shrinkage(folded)
-        head = LinearDiscriminant.fit(features, classes, shrinkage=head_shrinkage)
-        logits = LinearDiscriminant.logits_from_distances(folded.distances(head_shrinkage))
-    out_of_fold = Evidence(
-        "folds", folded.distances(shrinkage), logits, classes, train.dataset.hashes
-    )
-
-    # Folds cannot undo what the backbone itself learned from the images.
-    held_out = [] if backbone_saw_train else [out_of_fold]
-    if val:
-        held_out.append(validate(val, labels, detector, head))
-    held_classes = np.concatenate([part.classes for part in held_out])
-    temperature = fit_temperature(np.concatenate([part.logits for part in held_out]), held_classes)
-    openmax = OpenMax.fit(
-        np.sqrt(np.concatenate([part.distances for part in held_out])),
-        held_classes,
-        np.concatenate([part.predicted for part in held_out]),
-    )
+        is_plain = detector.name == plain.name
+        scores = out_of_fold.scores if is_plain else detector.held_out_scores(training)
+        hashes = material.train.dataset.hashes[out_of_fold.places]
+        evidence = Evidence("folds", scores, logits.argmax(axis=1), classes, hashes)
     return Estimate(
-        detector=detector,
-        detector_options=DetectorOptions(shrinkage=shrinkage, openmax_alpha=openmax.alpha),
-        openmax=openmax,
-        head=head,
-        head_options=HeadOptions(
-            kind="backbone" if own_head else "discriminant",
-            temperature=temperature,
-            shrinkage=head_shrinkage,
+        judge,
+        Weibulls.fit(np.sqrt(own_distances), classes, logits.argmax(axis=1), training.class_count),
+        DetectorOptions(
+            name=detector.name,
+            options=dict(detector.options),
+            shrinkage=plain.options["shrinkage"],
+            shrinkage_given=training.shrinkage is not None,
         ),
-        out_of_fold=out_of_fold,
-        calibrating=held_out[-1],
-        repeated_shots=_has_repeats(folds, classes),
+        HeadOptions(
+            kind="backbone" if material.own_head else "discriminant",
+            temperature=fit_temperature(logits, classes),
+            shrinkage=None if material.own_head else training.head_tuning[0],
+        ),
+        evidence,
+        out_of_fold.places,
+        out_of_fold.scores,
     )
 
 
-def validate(
-    images: Extracted,
-    labels: list[str],
-    detector: MahalanobisPlusPlus,
-    head: LinearDiscriminant | None,
-) -> Evidence:
-    distances, logits = measure(images.outputs, detector, head)
-    return Evidence("validation", distances, logits, images.classes(labels), images.dataset.hashes)
+def _measure(splits: Sequence[Split], plain: MahalanobisPlusPlus) -> _HeldOut:
+    def measure(split: Split) -> _HeldOut:
+        training, rows = split
+        distances = plain.distances_of(split)
+        own = distances[np.arange(len(rows)), rows.labels]
+        logits = training.logits(rows).astype(np.float32)
+        return _HeldOut(rows.index, rows.labels, plain.rule(distances), own, logits)
+
+    joined = _joined(list(map(measure, splits)))
+    order = joined.places.argsort()
+    return _HeldOut(*(column[order] for column in joined))
 
 
-def _has_repeats(folds: Folds, classes: Ints) -> bool:
-    repeated = folds.has_near_copy | np.isin(classes, folds.clustered_classes)
-    return bool(repeated.mean() > REPEATED_SHARE)
+def _joined(parts: Sequence[_HeldOut]) -> _HeldOut:
+    return _HeldOut(*map(np.concatenate, zip(*parts, strict=True)))

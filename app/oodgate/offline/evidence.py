@@ -1,47 +1,50 @@
 """How a gate does on images that it was not fitted on: the source of every threshold."""
 
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Literal
+from typing import Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from oodgate.gate.content import CalibrationSet
+from oodgate.gate.judge import Judge
 from oodgate.gate.metadata import CalibrationFigures
+from oodgate.gate.thresholds import CalibrationSet, Thresholds
+from oodgate.offline.features import Extracted
 from oodgate.options import FloatType
-from oodgate_detectors import Calibration, MahalanobisPlusPlus
 from oodgate_detectors.arrays import Floats, Ints
 
 
 @dataclass(frozen=True, eq=False)
 class Evidence:
     source: Literal["folds", "validation"]
-    distances: Floats
-    logits: Floats
+    scores: Floats
+    predicted: Ints
     classes: Ints
     hashes: NDArray[np.uint64]
 
-    @cached_property
-    def scores(self) -> Floats:
-        return MahalanobisPlusPlus.score_distances(self.distances)
+    @classmethod
+    def of(cls, images: Extracted, labels: list[str], judge: Judge) -> Self:
+        scores, predicted = judge.assess(images.outputs)
+        return cls("validation", scores, predicted, images.classes(labels), images.dataset.hashes)
 
-    @cached_property
-    def predicted(self) -> Ints:
-        return np.asarray(self.logits.argmax(axis=1), dtype=np.int64)
+    def accepted(self, thresholds: Floats) -> NDArray[np.bool_]:
+        return self.scores >= thresholds[self.predicted]
 
     def calibration_set(self) -> CalibrationSet:
         return CalibrationSet(self.scores, self.predicted, self.hashes)
 
-    def figures(self, tpr: float, dtype: FloatType) -> CalibrationFigures:
-        calibration = Calibration(self.scores)
-        expected, low, high = calibration.expected_tpr(tpr)
+    def figures(
+        self, class_count: int, tpr: float, dtype: FloatType, *, per_class: bool
+    ) -> CalibrationFigures:
+        thresholds = Thresholds(self.calibration_set(), class_count, tpr, per_class=per_class)
+        expected, low, high = thresholds.expected_tpr()
         return CalibrationFigures(
             source=self.source,
             images=len(self.scores),
             dtype=dtype,
             tpr=tpr,
-            threshold=calibration.threshold(tpr),
+            threshold=thresholds.shared.threshold(tpr),
+            per_class=per_class,
             expected_tpr=expected,
             expected_tpr_interval=(low, high),
             accuracy=float(np.mean(self.predicted == self.classes)),

@@ -1,8 +1,9 @@
-"""From a folder of class folders to a gate."""
+"""From labelled images to a gate."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, TypeAlias, get_args
+from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 
@@ -12,20 +13,23 @@ from oodgate.gate.file import check_writable, write_gate
 from oodgate.gate.gate import Gate
 from oodgate.gate.metadata import FitFigures, Metadata
 from oodgate.offline import checks
-from oodgate.offline.dataset import Dataset, read_dataset
+from oodgate.offline.backbones import find_backbone
 from oodgate.offline.estimate import estimate
-from oodgate.offline.features import extract
+from oodgate.offline.features import Extractor
+from oodgate.offline.fit_data import FitData
+from oodgate.offline.outlook import near_findings, synthetic_finding
 from oodgate.offline.own_head import candidate_orders, choose_order
+from oodgate.offline.recipe import Recipe
 from oodgate.offline.report import Report, class_findings, fit_findings, rank_files, skipped_files
+from oodgate.offline.training import Material
+from oodgate.offline.unit_tests import run_unit_tests
 from oodgate.options import DEFAULT_BACKBONE, DEFAULT_TPR, Crop, Device, Dtype
-from oodgate.vision.pipeline import Pipeline
-from oodgate.vision.probes import Probes
-from oodgate.vision.selection import open_runtime
-
-if TYPE_CHECKING:
-    from oodgate.vision.resolve import ResolvedBackbone
+from oodgate.vision.white_level import choose_white_level
 
 PathLike: TypeAlias = str | os.PathLike[str]
+
+# Independent images have some near copies too: up to 12% in the sets measured.
+REPEATED_SHARE = 0.25
 
 
 @checks.as_data_error()
@@ -34,121 +38,112 @@ def fit(
     output: PathLike | None = None,
     *,
     val: PathLike | None = None,
+    outliers: PathLike | None = None,
+    root: PathLike | None = None,
     tpr: float = DEFAULT_TPR,
+    per_class: bool = False,
     backbone: str = DEFAULT_BACKBONE,
     checkpoint: PathLike | None = None,
     labels: PathLike | None = None,
     unseen: bool = False,
     embed_backbone: bool = False,
+    detector: str | None = None,
+    options: Mapping[str, Any] | None = None,
     shrinkage: float | Literal["auto"] = "auto",
     image_size: int | None = None,
     crop: Crop | None = None,
     device: Device = "auto",
     dtype: Dtype = "auto",
+    ray: str | None = None,
     progress: bool = False,
 ) -> Report:
     """Fit a gate on `data` and, if `output` is given, write it there. See `oodgate fit --help`."""
-    if shrinkage != "auto" and not (isinstance(shrinkage, int | float) and 0 <= shrinkage <= 1):
-        raise OodgateError(f"shrinkage must be auto or a number from 0 to 1, not {shrinkage!r}")
+    recipe = Recipe.checked(detector, options or {}, shrinkage, outliers=bool(outliers))
     if crop not in (None, *get_args(Crop)) or not 16 <= (image_size or 16) <= 4096:
         raise OodgateError("crop must be center, squash or border, and image_size 16 to 4096")
     if output:
         check_writable(Path(output))
-    train_set = read_dataset(Path(data))
-    val_set = _read_validation(Path(val), train_set) if val else None
-    names = train_set.folder_labels
-    checks.require_enough_to_calibrate(val_set or train_set, tpr)
-    checks.require_two_a_class(train_set, names)
+    files = FitData.read(Path(data), _path(val), _path(outliers), _path(root), tpr)
+    files.require_enough(tpr)
 
-    # Only now, so that bad data is refused before torch's slow import.
-    from oodgate.vision.resolve import resolve_backbone
-
-    resolved = resolve_backbone(
+    found = find_backbone(
         backbone,
-        checkpoint=Path(checkpoint) if checkpoint else None,
+        checkpoint=_path(checkpoint),
         image_size=image_size,
         crop=crop,
+        white_level=choose_white_level(sample.path for sample in files.train.samples),
     )
-    orders = candidate_orders(resolved, names, Path(labels) if labels else None)
-    backbone_saw_train = bool(orders or resolved.custom) and not unseen
-    if backbone_saw_train and not val_set:
+    orders = candidate_orders(found, files.train.folder_labels, _path(labels))
+    backbone_saw_train = bool(orders or found.custom) and not unseen
+    if backbone_saw_train and not files.val:
         raise DataError(
             "the backbone may have been trained on these images, and would then reject most fresh "
             "ones: give images that it never saw with --val, or say that it saw none with --unseen"
         )
-    pipeline, probes = start_backbone(resolved, device, dtype)
-    train = extract(train_set, pipeline, logits=bool(orders), progress=progress)
-    held_out = (
-        extract(val_set, pipeline, logits=bool(orders), progress=progress) if val_set else None
+    pipeline, probes = found.start(device, dtype)
+    spec, preprocessing = found.backbone.spec, found.backbone.preprocessing
+    extractor = Extractor(pipeline, found.backbone, progress=progress, ray=ray)
+    train = extractor.extract(files.train, logits=bool(orders))
+    guessed = not (labels or found.head_labels)
+    head_order = choose_order(orders, train, guessed=guessed) if orders else None
+    own_head = head_order is not None
+    synthetic_sets, synthetic = run_unit_tests(train, extractor, preprocessing, logits=own_head)
+    material = Material(
+        head_order or files.train.folder_labels,
+        train,
+        own_head=own_head,
+        val=files.val and extractor.extract(files.val, logits=own_head),
+        backbone_saw_train=backbone_saw_train,
+        outliers=files.outliers and extractor.extract(files.outliers, logits=own_head),
+        synthetic=synthetic,
     )
     # Again, now that unreadable files are out.
-    checks.require_enough_to_calibrate(val_set or train_set, tpr)
-    checks.require_two_a_class(train_set, names)
-    guessed = not (labels or resolved.head_labels)
-    head_order = choose_order(orders, train, guessed=guessed) if orders else None
-    names, own_head = head_order or names, head_order is not None
+    files.require_enough(tpr)
 
-    parts = estimate(
-        train,
-        held_out,
-        names,
-        shrinkage=None if shrinkage == "auto" else shrinkage,
-        own_head=own_head,
-        backbone_saw_train=backbone_saw_train,
-    )
-    spec = resolved.backbone.spec
+    head = material.head_weights(found.backbone) if recipe.reads_head_weights else None
+    training = material.training(recipe.shrinkage, head)
+    parts = estimate(material, training, recipe.fit(training))
     metadata = Metadata(
-        labels=names,
+        labels=material.labels,
         backbone=spec,
-        preprocessing=resolved.backbone.preprocessing,
+        preprocessing=preprocessing,
         detector=parts.detector_options,
         head=parts.head_options,
-        calibration=parts.calibrating.figures(tpr, pipeline.runtime.dtype),
+        calibration=parts.evidence.figures(
+            training.class_count, tpr, pipeline.runtime.dtype, per_class=per_class
+        ),
         fit=FitFigures(
-            images_per_class=np.bincount(parts.out_of_fold.classes).tolist(),
-            repeated_shots=parts.repeated_shots,
+            images_per_class=training.counts.tolist(),
+            repeated_shots=training.folds.repeated_share > REPEATED_SHARE,
+            backbone_saw_images=backbone_saw_train,
         ),
     )
     sealed = GateContent(
         metadata=metadata,
-        detector=parts.detector,
-        openmax=parts.openmax,
-        head=parts.head,
-        calibration=parts.calibrating.calibration_set(),
-        fitted_hashes=train_set.hashes,
+        judge=parts.judge,
+        weibulls=parts.weibulls,
+        calibration=parts.evidence.calibration_set(),
+        fitted_hashes=np.concatenate([p.hashes for p in (files.train, files.outliers) if p]),
         probes=probes,
-        weights=resolved.backbone.weights if embed_backbone or not spec.repository else None,
+        weights=found.weights() if embed_backbone or not spec.repository else None,
     ).seal()
     if output:
         write_gate(sealed, Path(output))
 
-    findings = class_findings(sealed.info, parts.calibrating) + fit_findings(sealed.info, train_set)
-    if resolved.custom and resolved.head_size and not own_head:
-        reason = f"the backbone's {resolved.head_size} classes are not these {len(names)}"
+    gate = Gate(sealed, pipeline)
+    findings = [
+        ("Data", files.note),
+        *near_findings(gate, material, training),
+        synthetic_finding(gate, synthetic_sets, material),
+        *class_findings(gate, parts.evidence),
+        *fit_findings(gate.info, files.train),
+    ]
+    if found.custom and found.head_size and not own_head:
+        reason = f"the backbone's {found.head_size} classes are not these {training.class_count}"
         findings.append(("Head", f"{reason}, so a new head gives the labels"))
-    skipped = skipped_files([train_set, val_set] if val_set else [train_set])
-    return Report(
-        Gate(sealed, pipeline), rank_files(train_set, parts.out_of_fold), skipped, findings
-    )
+    ranked = rank_files((files.train.samples[row] for row in parts.ranked), parts.strangeness)
+    return Report(gate, ranked, skipped_files(files.parts), findings)
 
 
-def _read_validation(root: Path, train_set: Dataset) -> Dataset:
-    val_set = read_dataset(root)
-    checks.require_known_labels(val_set, train_set.labels)
-    # Published splits often share a few files.
-    val_set.skip(val_set.shared_with(train_set.hashes), "also among the fitted images")
-    if not val_set.samples:
-        raise DataError(f"every image in {root} is also fitted: give --val separate images")
-    return val_set
-
-
-def start_backbone(
-    resolved: "ResolvedBackbone", device: Device, dtype: Dtype
-) -> tuple[Pipeline, Probes]:
-    """Record the probes with plain torch in float32, the reference for every other runtime."""
-    from oodgate.vision.torch_runtime import TorchRuntime
-
-    backbone, network = resolved.backbone, resolved.network
-    probes = Probes.record(TorchRuntime(network, "cpu", "fp32"), backbone.preprocessing)
-    runtime = open_runtime(backbone, probes, device=device, dtype=dtype, network=network)
-    return Pipeline(runtime, backbone.preprocessing), probes
+def _path(path: PathLike | None) -> Path | None:
+    return Path(path) if path else None

@@ -1,23 +1,19 @@
 """Whether the backbone's own head labels the images, and in which order its classes stand."""
 
-from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from oodgate.errors import DataError
 from oodgate.gate.describe import listing
-from oodgate.offline.dataset import normalise_label
+from oodgate.offline.backbones import Found
 from oodgate.offline.features import Extracted
-
-if TYPE_CHECKING:
-    from oodgate.vision.resolve import ResolvedBackbone
+from oodgate.offline.labels import normalise_label, read_labels
 
 
 def candidate_orders(
-    backbone: "ResolvedBackbone", folders: list[str], labels_file: Path | None
+    backbone: Found, folders: list[str], labels_file: Path | None
 ) -> list[list[str]]:
     """The orders that the head's classes may have; none where they are not the data's classes."""
     if labels_file:
@@ -63,18 +59,12 @@ def choose_order(
 
 
 def _read_labels(path: Path, head_size: int, folders: list[str]) -> list[str]:
-    try:
-        lines = path.read_text(encoding="utf-8-sig").splitlines()
-    except (OSError, UnicodeError) as error:
-        raise DataError(f"cannot read {path}: give a UTF-8 file with one label a line") from error
-    labels = [normalise_label(line.strip()) for line in lines if line.strip()]
+    labels = read_labels(path)
     if len(labels) != head_size:
         raise DataError(
             f"{path} lists {len(labels)} labels, and the backbone's head has {head_size}: "
             "give one label a line, in the head's order"
         )
-    if repeated := [label for label, count in Counter(labels).items() if count > 1]:
-        raise DataError(f"{path} repeats {listing(repeated)}: give each class its own name")
     if unmatched := sorted(set(labels) ^ set(folders)):
         raise DataError(
             f"{path} and the class folders differ in {listing(unmatched)}: "

@@ -1,6 +1,6 @@
 """What a person should know about a gate that was just made. None of it goes into the file."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -10,9 +10,10 @@ import numpy as np
 from oodgate.gate.describe import describe, listing
 from oodgate.gate.gate import Gate
 from oodgate.gate.metadata import GateInfo
-from oodgate.offline.dataset import Dataset
+from oodgate.offline.dataset import Dataset, Sample
 from oodgate.offline.evidence import Evidence
 from oodgate.terminal import table
+from oodgate_detectors.arrays import Floats
 
 THIN_IMAGES = 20
 WEAK_ACCURACY = 0.8
@@ -31,7 +32,8 @@ class ScoredFile(NamedTuple):
 class Report:
     """The gate, ready to classify, and what was found on the way. `str()` is the summary.
 
-    `strangest` ranks every image, least familiar first. `skipped` maps reasons to files.
+    `strangest` ranks the images, or a sample of very many, least familiar first.
+    `skipped` maps reasons to files.
     """
 
     gate: Gate
@@ -40,20 +42,15 @@ class Report:
     findings: list[tuple[str, str]] = field(repr=False)
 
     def __str__(self) -> str:
-        rows = describe(self.gate.info) + self.findings
-        for reason, paths in self.skipped.items():
-            names = listing([str(path) for path in paths], FILES_SHOWN)
-            rows.append(("Skipped", f"{len(paths)} ({reason}): {names}"))
+        rows = describe(self.gate.info) + self.findings + skipped_rows(self.skipped)
         rows.append(("Strangest", "look at these: a few wrong files open the gate to others"))
-        rows += [("", f"{file.score:9.1f}  {file.path}") for file in self.strangest[:FILES_SHOWN]]
+        rows += [("", f"{file.score:9.5g}  {file.path}") for file in self.strangest[:FILES_SHOWN]]
         return table(rows)
 
 
-def rank_files(dataset: Dataset, evidence: Evidence) -> list[ScoredFile]:
-    files = (
-        ScoredFile(sample.path, sample.label, float(score))
-        for sample, score in zip(dataset.samples, evidence.scores, strict=True)
-    )
+def rank_files(samples: Iterable[Sample], scores: Floats) -> list[ScoredFile]:
+    pairs = zip(samples, scores.tolist(), strict=True)
+    files = (ScoredFile(sample.path, sample.label, score) for sample, score in pairs)
     return sorted(files, key=lambda file: file.score)
 
 
@@ -65,8 +62,16 @@ def skipped_files(datasets: Sequence[Dataset]) -> dict[str, list[Path]]:
     return skipped
 
 
-def class_findings(info: GateInfo, evidence: Evidence) -> list[tuple[str, str]]:
+def skipped_rows(skipped: Mapping[str, Sequence[Path | str]]) -> list[tuple[str, str]]:
+    return [
+        ("Skipped", f"{len(paths)} ({reason}): {listing(list(map(str, paths)), FILES_SHOWN)}")
+        for reason, paths in skipped.items()
+    ]
+
+
+def class_findings(gate: Gate, evidence: Evidence) -> list[tuple[str, str]]:
     """Classes with few images, often mislabelled or rejected, or absent from the calibration."""
+    info, passed = gate.info, evidence.accepted(gate.thresholds)
     thin, weak, absent, unjudged = [], [], [], 0
     for index, label in enumerate(info.labels):
         if (count := info.fit.images_per_class[index]) < THIN_IMAGES:
@@ -78,7 +83,7 @@ def class_findings(info: GateInfo, evidence: Evidence) -> list[tuple[str, str]]:
             unjudged += 1
             continue
         right = np.mean(evidence.predicted[members] == index)
-        accepted = np.mean(evidence.scores[members] >= info.calibration.threshold)
+        accepted = np.mean(passed[members])
         if right < WEAK_ACCURACY or accepted < info.calibration.tpr - WEAK_TPR_SHORTFALL:
             weak.append(
                 (min(right, accepted), f"{label} ({right:.0%} right, {accepted:.0%} accepted)")

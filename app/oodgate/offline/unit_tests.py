@@ -6,12 +6,26 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 from PIL import Image, ImageFilter
 
-from oodgate.vision.decode import Pixels
+from oodgate.offline.features import Extracted, Extractor
+from oodgate.vision.decode import Pixels, decode
+from oodgate.vision.preprocessing import Preprocessing
+from oodgate.vision.runtime import Outputs
 from oodgate_detectors.arrays import Floats
 
 SIDE = 224
 SHAPE = (SIDE, SIDE, 3)
 IMAGES_PER_SET = 6
+
+
+def run_unit_tests(
+    images: Extracted, extractor: Extractor, preprocessing: Preprocessing, *, logits: bool
+) -> tuple[tuple[str, ...], Outputs]:
+    """The set that each synthetic image belongs to, and their outputs."""
+    samples = images.dataset.samples
+    known = samples[:: 1 + len(samples) // IMAGES_PER_SET]
+    pairs = unit_test_images([decode(sample.path, preprocessing) for sample in known])
+    sets, files = zip(*pairs, strict=True)
+    return sets, extractor.run(files, logits=logits)
 
 
 def unit_test_images(known: Sequence[Pixels]) -> Iterator[tuple[str, bytes]]:
@@ -43,7 +57,7 @@ def unit_test_images(known: Sequence[Pixels]) -> Iterator[tuple[str, bytes]]:
         return np.where(field < 0.75, 0, field)
 
     def permuted() -> Floats:
-        pixels = known[random.integers(len(known))]
+        pixels = known[int(random.integers(len(known)))]
         return np.asarray(random.permutation(pixels.reshape(-1, 3)).reshape(pixels.shape) / 255)
 
     sets: dict[str, Callable[[], Floats]] = {
