@@ -5,17 +5,16 @@ import logging
 import os
 import sys
 import warnings
-from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 import typer
 from typer import Argument, Option
 
 from oodgate.errors import OodgateError
 from oodgate.options import DEFAULT_BACKBONE, DEFAULT_TPR, Crop, Device, Dtype, RowFormat
-from oodgate.terminal import printable, table
+from oodgate.terminal import columns, printable
 
 app = typer.Typer(
     add_completion=False,
@@ -27,7 +26,12 @@ app = typer.Typer(
 DEVICE = Option(help="auto takes a CUDA GPU if there is one.")
 DTYPE = Option(help="auto takes the fastest float type that gives the gate's features.")
 GateFile = Annotated[Path, Argument(metavar="GATE", help="A gate file.")]
-Data = Annotated[Path, Argument(metavar="DATA", help="A folder with one subfolder a class.")]
+Data = Annotated[
+    Path, Argument(metavar="DATA", help="Class folders, or a table or list of paths and labels.")
+]
+Root = Annotated[Path | None, Option(help="Where the paths of tables and lists start.")]
+Ray = Annotated[str | None, Option(metavar="ADDRESS", help="Read the images on this Ray cluster.")]
+AsJson = Annotated[bool, Option("--json", help="All of it, as JSON.")]
 Output = Annotated[Path, Option("--output", "-o", help="Where to write the gate.")]
 OtherTpr = Annotated[float | None, Option(help="The TPR to aim for, if not the gate's own.")]
 
@@ -51,8 +55,15 @@ def _root(
 def fit(
     data: Data,
     output: Output = Path("artifacts/gate.safetensors"),
-    val: Annotated[Path | None, Option(help="Separate class folders to calibrate on.")] = None,
+    val: Annotated[Path | None, Option(help="Separate known images to calibrate on.")] = None,
+    outliers: Annotated[
+        Path | None, Option(help="Sample unknown images, for a learned gate.")
+    ] = None,
+    root: Root = None,
     tpr: Annotated[float, Option(help="The share of known images to accept.")] = DEFAULT_TPR,
+    per_class: Annotated[
+        bool, Option("--per-class", help="A threshold for each predicted class.")
+    ] = False,
     backbone: Annotated[
         str, Option(help="A timm name, hf-hub:OWNER/NAME or local-dir:FOLDER.")
     ] = DEFAULT_BACKBONE,
@@ -68,6 +79,16 @@ def fit(
     embed_backbone: Annotated[
         bool, Option("--embed-backbone", help="Keep the weights in the gate, to serve offline.")
     ] = False,
+    detector: Annotated[
+        str | None,
+        Option(
+            metavar="NAME|auto",
+            help="What decides, if not mahalanobis++ (learned+ with --outliers).",
+        ),
+    ] = None,
+    option: Annotated[
+        list[str] | None, Option(metavar="KEY=VALUE", help="An option of the detector.")
+    ] = None,
     shrinkage: Annotated[
         str, Option(metavar="auto|0..1", help="Of the covariance; 0 is Mahalanobis++ as published.")
     ] = "auto",
@@ -77,28 +98,32 @@ def fit(
     crop: Annotated[Crop | None, Option(help="How to crop, if not the backbone's way.")] = None,
     device: Annotated[Device, DEVICE] = "auto",
     dtype: Annotated[Dtype, DTYPE] = "auto",
+    ray: Ray = None,
 ) -> None:
     """Fit a gate on labelled images."""
     from oodgate.offline.fit import fit
 
-    amount: Any = shrinkage
-    with suppress(ValueError):
-        amount = float(shrinkage)
     report = fit(
         data,
         output,
         val=val,
+        outliers=outliers,
+        root=root,
         tpr=tpr,
+        per_class=per_class,
         backbone=backbone,
         checkpoint=checkpoint,
         labels=labels,
         unseen=unseen,
         embed_backbone=embed_backbone,
-        shrinkage=amount,
+        detector=detector,
+        options=dict(pair.partition("=")[::2] for pair in option or []),
+        shrinkage=cast(Any, shrinkage),
         image_size=image_size,
         crop=crop,
         device=device,
         dtype=dtype,
+        ray=ray,
         progress=True,
     )
     print(report, f"Wrote {printable(str(output))}", sep="\n")
@@ -109,6 +134,7 @@ def calibrate(
     gate: GateFile,
     data: Data,
     output: Output,
+    root: Root = None,
     tpr: OtherTpr = None,
     device: Annotated[Device, DEVICE] = "auto",
     dtype: Annotated[Dtype, DTYPE] = "auto",
@@ -116,7 +142,7 @@ def calibrate(
     """Set a new threshold from known images that were not fitted."""
     from oodgate.offline.calibrate import calibrate
 
-    report = calibrate(gate, data, output, tpr=tpr, device=device, dtype=dtype)
+    report = calibrate(gate, data, output, root=root, tpr=tpr, device=device, dtype=dtype)
     print(report, f"Wrote {printable(str(output))}", sep="\n")
 
 
@@ -145,8 +171,11 @@ def serve(
 @app.command()
 def classify(
     gate: GateFile,
-    paths: Annotated[list[Path], Argument(metavar="PATH...", help="Images, or folders of them.")],
+    paths: Annotated[
+        list[Path], Argument(metavar="PATH...", help="Images, or folders or tables of them.")
+    ],
     row_format: Annotated[RowFormat, Option("--format", help="How to write rows.")] = "jsonl",
+    root: Root = None,
     tpr: OtherTpr = None,
     device: Annotated[Device, DEVICE] = "auto",
     dtype: Annotated[Dtype, DTYPE] = "auto",
@@ -155,22 +184,58 @@ def classify(
     from oodgate.gate.gate import Gate
     from oodgate.offline.classify import find_files, write_rows
 
-    files = find_files(paths)
+    files = find_files(paths, root)
     loaded = Gate.load(gate, device=device, dtype=dtype)
     if failures := write_rows(loaded, files, sys.stdout, row_format, tpr):
         raise OodgateError(f"{failures} of {len(files)} files failed: their rows say why")
 
 
 @app.command()
-def inspect(
-    gate: GateFile, as_json: Annotated[bool, Option("--json", help="All of it, as JSON.")] = False
+def evaluate(
+    gate: GateFile,
+    known: Annotated[Path, Option(metavar="DATA", help="Fresh images of the gate's classes.")],
+    unknown: Annotated[
+        list[Path] | None,
+        Option(metavar="DATA", help="A set of images to reject. Repeat it for more."),
+    ] = None,
+    compare: Annotated[
+        Path | None, Option(metavar="TRAIN_DATA", help="Also fit every detector on these images.")
+    ] = None,
+    outliers: Annotated[
+        Path | None,
+        Option(metavar="DATA", help="Sample unknown images, to compare the learned gates."),
+    ] = None,
+    root: Root = None,
+    report: Annotated[
+        Path | None, Option(metavar="FILE.html", help="Also write charts and the worst mistakes.")
+    ] = None,
+    as_json: AsJson = False,
+    device: Annotated[Device, DEVICE] = "auto",
+    dtype: Annotated[Dtype, DTYPE] = "auto",
+    ray: Ray = None,
 ) -> None:
+    """Measure what a gate accepts and rejects."""
+    from oodgate.offline.evaluation.evaluate import Sources, evaluate
+    from oodgate.offline.evaluation.html_report import check_destination, write_report
+    from oodgate.offline.evaluation.tables import as_text
+
+    if report:
+        check_destination(report)
+    sources = Sources(known, unknown or [], compare, outliers, root)
+    evaluated = evaluate(gate, sources, device=device, dtype=dtype, ray=ray)
+    if report:
+        write_report(evaluated, report)
+    print(evaluated.figures.model_dump_json(indent=2) if as_json else as_text(evaluated.figures))
+
+
+@app.command()
+def inspect(gate: GateFile, as_json: AsJson = False) -> None:
     """Check a gate file and show what it holds."""
     from oodgate.gate.describe import describe
     from oodgate.gate.file import read_gate
 
     info = read_gate(gate).info
-    print(info.model_dump_json(indent=2) if as_json else table(describe(info)))
+    print(info.model_dump_json(indent=2) if as_json else columns(describe(info)))
 
 
 def main() -> None:

@@ -1,10 +1,13 @@
 """Writing a file so that readers see all of it or none."""
 
+import os
 import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+from oodgate.errors import OodgateError
 
 
 @contextmanager
@@ -21,3 +24,10 @@ def replacing(path: Path) -> Iterator[Path]:
         temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def check_folder(path: Path, option: str, error: type[OodgateError] = OodgateError) -> None:
+    """Refuse a place that cannot be written to before the work, not after."""
+    folder = next(parent for parent in path.resolve().parents if parent.exists())
+    if not (folder.is_dir() and os.access(folder, os.W_OK)):
+        raise error(f"cannot write into {folder}: choose another place with {option}")

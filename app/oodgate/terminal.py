@@ -9,6 +9,7 @@ def printable(text: str) -> str:
     return "".join(ascii(c)[1:-1] if unicodedata.category(c) in ("Cc", "Cs") else c for c in text)
 
 
-def table(rows: Sequence[tuple[str, str]]) -> str:
-    width = max(len(heading) for heading, _ in rows)
-    return "\n".join(f"{heading:{width}}  {printable(text)}" for heading, text in rows)
+def columns(rows: Sequence[Sequence[str]]) -> str:
+    cells = [list(map(printable, row)) for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)

@@ -31,7 +31,7 @@ def fitter(fit: Fit) -> Fit:
     def checked(cls: type["Detector"], training: Training, **given: Any) -> "Detector":
         options = cls.check_options(given)
         shape = training.class_count, training.width
-        fitted = fit(cls, training, **options)
+        fitted: Detector = fit(cls, training, **options)
         return replace(fitted, options={**options, **fitted.options}, shape=shape)
 
     return cast(Fit, checked)

@@ -103,7 +103,11 @@ def _choose(amounts: Sequence[float], showings: Sequence[Showing]) -> Choice:
     leaks = [showing.far for showing in showings]
     # Classes far apart tie at no false accepts, which says nothing against the usual amount.
     amount, showing = min(
-        (pair for pair in zip(amounts, showings, strict=True) if pair[1].far <= min(leaks) + FAR_SLACK),
+        (
+            pair
+            for pair in zip(amounts, showings, strict=True)
+            if pair[1].far <= min(leaks) + FAR_SLACK
+        ),
         key=lambda pair: (pair[1].near, abs(pair[0] - USUAL_SHRINKAGE)),
     )
     return Choice(amount, showing, max(leaks))

@@ -34,7 +34,9 @@ class Head:
         """
         centre = gaussians.means.mean(axis=0)
         offsets = gaussians.means - centre
-        weight = offsets @ gaussians.precision(shrinkage) / gaussians.spread(shrinkage) / temperature
+        weight = (
+            offsets @ gaussians.precision(shrinkage) / gaussians.spread(shrinkage) / temperature
+        )
         bias = -np.vecdot(weight, offsets / 2 + centre)
         return cls(weight, bias - bias.mean(), unit=True)
 

@@ -61,6 +61,11 @@ def separation(known: ArrayLike, unknown: ArrayLike) -> Separation:
     return Separation(*map(Estimate, values.tolist(), lows.tolist(), highs.clip(0, 1).tolist()))
 
 
+def point_figures(known: ArrayLike, unknown: ArrayLike) -> Floats:
+    """`separation`'s three values, without the cost of their intervals."""
+    return _figures(*_counts_by_level(known, unknown))
+
+
 def roc_curve(known: ArrayLike, unknown: ArrayLike) -> tuple[Floats, Floats]:
     """The FPR and TPR at each threshold, from (0, 0) to (1, 1)."""
     kept = np.pad(_counts_by_level(known, unknown).cumsum(axis=1), [(0, 0), (1, 0)])

@@ -12,7 +12,7 @@ from oodgate_detectors.arrays import Stored
 
 def flatten(value: Any, prefix: str = "") -> dict[str, Stored]:
     """Keyword-only fields are not arrays, and are left out."""
-    arrays = {}
+    arrays: dict[str, Stored] = {}
     for field in fields(value):
         part = getattr(value, field.name)
         if is_dataclass(part):

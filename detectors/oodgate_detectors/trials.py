@@ -78,5 +78,6 @@ class Showing:
     @property
     def fpr_range(self) -> tuple[float, float]:
         """Where the FPR@95 of a few other classes of the same kind is likely to lie."""
-        reach = max(0.1, float(self.by_class.std()))
+        # Single classes spread from none to all; a mix of a few does not.
+        reach = float(np.clip(self.by_class.std(), 0.15, 0.25))
         return max(0.0, self.fpr - reach), min(1.0, self.fpr + reach)

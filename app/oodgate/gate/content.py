@@ -8,8 +8,8 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from oodgate.gate.metadata import GateInfo, Metadata
 from oodgate.gate.judge import Judge
+from oodgate.gate.metadata import GateInfo, Metadata
 from oodgate.gate.scorer import Scorer
 from oodgate.gate.thresholds import CalibrationSet, Thresholds
 from oodgate.tensors import Tensors, digest

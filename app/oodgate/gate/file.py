@@ -8,13 +8,23 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from oodgate.errors import GateError, first_line
-from oodgate.files import replacing
+from oodgate.files import check_folder, replacing
 from oodgate.gate.content import FORMAT_VERSION, GateContent, SealedGate
 from oodgate.gate.metadata import Metadata
 from oodgate.tensors import digest
 from oodgate_detectors import DETECTORS
 
 FORMAT = "oodgate"
+# AttributeError is how safetensors reports a float type that NumPy lacks.
+UNREADABLE = (
+    SafetensorError,
+    OSError,
+    AttributeError,
+    KeyError,
+    RecursionError,
+    TypeError,
+    ValueError,
+)
 
 
 def example_gate_path() -> Path:
@@ -30,7 +40,8 @@ def read_gate(path: Path) -> SealedGate:
     if not os.access(path, os.R_OK):
         raise GateError(f"this user may not read {path}: change its permissions")
     try:
-        with safe_open(path, "numpy") as file:
+        # Not mapped: a copy over the file while it is read would kill the process.
+        with safe_open(path, "numpy", backend="pread") as file:
             header = file.metadata() or {}
             _check_header(path, header)
             tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
@@ -38,7 +49,7 @@ def read_gate(path: Path) -> SealedGate:
         if digest(tensors, texts) != header["checksum"]:
             raise ValueError("its checksum does not match")
         return SealedGate(GateContent.parse(tensors, texts), header["checksum"])
-    except (SafetensorError, OSError, KeyError, TypeError, ValueError) as error:
+    except UNREADABLE as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else first_line(error)
         raise GateError(
             f"{path} is damaged or is not a gate ({cause}): copy it again, or run `oodgate fit`"
@@ -61,9 +72,7 @@ def check_writable(path: Path) -> None:
     """Refuse a bad destination before the work, and never replace what is not a gate."""
     if path.exists() and not (path.is_file() and _is_replaceable(path)):
         raise GateError(f"{path} exists and is not a gate: choose another name with -o")
-    folder = next(parent for parent in path.resolve().parents if parent.exists())
-    if not (folder.is_dir() and os.access(folder, os.W_OK)):
-        raise GateError(f"cannot write into {folder}: choose another place with -o")
+    check_folder(path, "-o", GateError)
 
 
 def _is_replaceable(path: Path) -> bool:

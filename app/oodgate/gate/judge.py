@@ -28,7 +28,7 @@ class Judge:
     detector: Detector
 
     def measure(self, outputs: Outputs) -> Measures:
-        features = outputs.features
+        features = outputs.features.astype(np.float64)
         try:
             distances = self.metric.distances(features)
         except DetectorError as error:

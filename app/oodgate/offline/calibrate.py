@@ -17,7 +17,14 @@ from oodgate_detectors.arrays import Floats
 
 @checks.as_data_error()
 def calibrate(
-    gate: Path, data: Path, output: Path, *, root: Path | None, tpr: float | None, device: Device, dtype: Dtype
+    gate: Path,
+    data: Path,
+    output: Path,
+    *,
+    root: Path | None,
+    tpr: float | None,
+    device: Device,
+    dtype: Dtype,
 ) -> Report:
     """Scores, labels and confidences stay as they are. Without `tpr`, so does the target."""
     before = read_gate(gate)

@@ -43,7 +43,9 @@ def estimate(material: Material, training: Training, detector: Detector) -> Esti
     out_of_fold = _measure(training.out_of_fold, plain)
     held_out = [] if material.backbone_saw_train else [out_of_fold]
     if rows := material.val_rows():
-        held_out.append(_measure([Split(training, rows[part]) for part in blocks(len(rows))], plain))
+        held_out.append(
+            _measure([Split(training, rows[part]) for part in blocks(len(rows))], plain)
+        )
     _, classes, _, own_distances, logits = _joined(held_out)
 
     if material.val:
@@ -86,7 +88,7 @@ def _measure(splits: Sequence[Split], plain: MahalanobisPlusPlus) -> _HeldOut:
 
     joined = _joined(list(map(measure, splits)))
     order = joined.places.argsort()
-    return _HeldOut(*(column[order] for column in joined))
+    return _HeldOut._make(column[order] for column in joined)
 
 
 def _joined(parts: Sequence[_HeldOut]) -> _HeldOut:

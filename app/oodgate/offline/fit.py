@@ -17,7 +17,7 @@ from oodgate.offline.backbones import find_backbone
 from oodgate.offline.estimate import estimate
 from oodgate.offline.features import Extractor
 from oodgate.offline.fit_data import FitData
-from oodgate.offline.outlook import near_findings, synthetic_finding
+from oodgate.offline.outlook import near_findings, outlier_findings, synthetic_finding
 from oodgate.offline.own_head import candidate_orders, choose_order
 from oodgate.offline.recipe import Recipe
 from oodgate.offline.report import Report, class_findings, fit_findings, rank_files, skipped_files
@@ -25,6 +25,7 @@ from oodgate.offline.training import Material
 from oodgate.offline.unit_tests import run_unit_tests
 from oodgate.options import DEFAULT_BACKBONE, DEFAULT_TPR, Crop, Device, Dtype
 from oodgate.vision.white_level import choose_white_level
+from oodgate_detectors.methods.learned import Learned
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
@@ -92,9 +93,9 @@ def fit(
         head_order or files.train.folder_labels,
         train,
         own_head=own_head,
-        val=files.val and extractor.extract(files.val, logits=own_head),
+        val=extractor.extract(files.val, logits=own_head) if files.val else None,
         backbone_saw_train=backbone_saw_train,
-        outliers=files.outliers and extractor.extract(files.outliers, logits=own_head),
+        outliers=extractor.extract(files.outliers, logits=own_head) if files.outliers else None,
         synthetic=synthetic,
     )
     # Again, now that unreadable files are out.
@@ -103,6 +104,7 @@ def fit(
     head = material.head_weights(found.backbone) if recipe.reads_head_weights else None
     training = material.training(recipe.shrinkage, head)
     parts = estimate(material, training, recipe.fit(training))
+    trained_on = files.outliers if isinstance(parts.judge.detector, Learned) else None
     metadata = Metadata(
         labels=material.labels,
         backbone=spec,
@@ -123,7 +125,7 @@ def fit(
         judge=parts.judge,
         weibulls=parts.weibulls,
         calibration=parts.evidence.calibration_set(),
-        fitted_hashes=np.concatenate([p.hashes for p in (files.train, files.outliers) if p]),
+        fitted_hashes=np.concatenate([part.hashes for part in (files.train, trained_on) if part]),
         probes=probes,
         weights=found.weights() if embed_backbone or not spec.repository else None,
     ).seal()
@@ -134,6 +136,7 @@ def fit(
     findings = [
         ("Data", files.note),
         *near_findings(gate, material, training),
+        *outlier_findings(gate, material),
         synthetic_finding(gate, synthetic_sets, material),
         *class_findings(gate, parts.evidence),
         *fit_findings(gate.info, files.train),

@@ -3,9 +3,14 @@
 from collections import Counter
 from collections.abc import Sequence
 
+import numpy as np
+from numpy.typing import NDArray
+
 from oodgate.gate.gate import Gate
 from oodgate.offline.training import Material
+from oodgate.vision.runtime import Outputs
 from oodgate_detectors import Training, choose_detector, foresee
+from oodgate_detectors.methods.learned import Learned
 from oodgate_detectors.trials import FEWEST_CLASSES
 
 # Left-out classes overstate small differences.
@@ -18,7 +23,9 @@ def near_findings(gate: Gate, material: Material, training: Training) -> list[tu
     if material.own_head or material.backbone_saw_train:
         return [(heading, "not estimated, since the backbone has learned every class here")]
     if not (own := foresee(type(detector), training, **detector.options)):
-        lack = f"{FEWEST_CLASSES} classes" if training.class_count < FEWEST_CLASSES else "more images"
+        lack = (
+            f"{FEWEST_CLASSES} classes" if training.class_count < FEWEST_CLASSES else "more images"
+        )
         return [(heading, f"not estimated, which needs {lack}: measure with `oodgate evaluate`")]
     low, high = own.fpr_range
     findings = [
@@ -32,13 +39,29 @@ def near_findings(gate: Gate, material: Material, training: Training) -> list[tu
     return findings
 
 
+def outlier_findings(gate: Gate, material: Material) -> list[tuple[str, str]]:
+    if not material.outliers:
+        return []
+    count = len(material.outliers.dataset.samples)
+    if isinstance(gate.scorer.judge.detector, Learned):
+        return [("Outliers", f"trained on {count}: measure it on unknown images of another kind")]
+    share = _accepted(gate, material.outliers.outputs).mean()
+    return [
+        ("Outliers", f"{share:.1%} of {count} accepted; only learned and learned+ train on them")
+    ]
+
+
 def synthetic_finding(gate: Gate, sets: Sequence[str], material: Material) -> tuple[str, str]:
     """`sets` names the set of each synthetic image."""
     assert material.synthetic
-    scores, predicted = gate.scorer.judge.assess(material.synthetic)
-    accepted = scores >= gate.thresholds[predicted]
+    accepted = _accepted(gate, material.synthetic)
     sizes, through = Counter(sets), Counter(n for n, a in zip(sets, accepted, strict=True) if a)
     if not through:
         return "Synthetic", f"all {len(sizes)} unit-test sets of noise and flat colour are rejected"
     names = ", ".join(f"{name} ({count} of {sizes[name]})" for name, count in through.items())
     return "Synthetic", f"{len(through)} of {len(sizes)} unit-test sets get through: {names}"
+
+
+def _accepted(gate: Gate, outputs: Outputs) -> NDArray[np.bool_]:
+    scores, predicted = gate.scorer.judge.assess(outputs)
+    return scores >= gate.thresholds[predicted]

@@ -31,14 +31,8 @@ class Recipe:
         kind = None if name == "auto" else named(name.lower()) if name else default
         if kind is None and options:
             raise DataError("options belong to one detector: name it with --detector")
-        learns = kind is not None and issubclass(kind, Learned)
-        if learns != outliers:
-            raise DataError(
-                f"{name} trains on sample unknown images: give them with --outliers"
-                if learns
-                else "only learned and learned+ train on --outliers: to test another detector on "
-                "those images, use `oodgate evaluate --unknown`"
-            )
+        if kind and issubclass(kind, Learned) and not outliers:
+            raise DataError(f"{name} trains on sample unknown images: give them with --outliers")
         checked = kind.check_options(options) if kind else {}
         amount = check_value("shrinkage", shrinkage, Share | None)
         own = checked.pop("shrinkage", None)

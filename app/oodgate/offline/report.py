@@ -12,7 +12,7 @@ from oodgate.gate.gate import Gate
 from oodgate.gate.metadata import GateInfo
 from oodgate.offline.dataset import Dataset, Sample
 from oodgate.offline.evidence import Evidence
-from oodgate.terminal import table
+from oodgate.terminal import columns
 from oodgate_detectors.arrays import Floats
 
 THIN_IMAGES = 20
@@ -45,7 +45,7 @@ class Report:
         rows = describe(self.gate.info) + self.findings + skipped_rows(self.skipped)
         rows.append(("Strangest", "look at these: a few wrong files open the gate to others"))
         rows += [("", f"{file.score:9.5g}  {file.path}") for file in self.strangest[:FILES_SHOWN]]
-        return table(rows)
+        return columns(rows)
 
 
 def rank_files(samples: Iterable[Sample], scores: Floats) -> list[ScoredFile]:

@@ -42,8 +42,8 @@ class Material:
             shrinkage=shrinkage,
             # Folds cannot undo what the backbone itself learned from the images.
             validation=self.val_rows() if self.backbone_saw_train else None,
-            outliers=self.outliers and self.rows(self.outliers.outputs),
-            far=self.synthetic and self.rows(self.synthetic),
+            outliers=self.rows(self.outliers.outputs) if self.outliers else None,
+            far=self.rows(self.synthetic) if self.synthetic else None,
         )
         if len(confined := training.folds.one_group_classes) and not self.val:
             raise DataError(
@@ -56,7 +56,7 @@ class Material:
         return Rows.of(outputs.features, classes, outputs.logits if self.own_head else None)
 
     def val_rows(self) -> Rows | None:
-        return self.val and self.rows(self.val.outputs, self.val.classes(self.labels))
+        return self.rows(self.val.outputs, self.val.classes(self.labels)) if self.val else None
 
     def head_weights(self, backbone: Backbone) -> Head | None:
         """The backbone's head, if it gives the labels and is one linear map of the features."""

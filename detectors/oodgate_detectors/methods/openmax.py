@@ -125,7 +125,8 @@ class OpenMax(LogitDetector):
         if self.options["distance"] == "euclidean":
             return euclidean
         cosine = 1 - cosines(points, self.centroids)
-        return cosine + euclidean / EUCLIDEAN_DIVISOR * (self.options["distance"] == "eucos")
+        mixed = self.options["distance"] == "eucos"
+        return cosine + euclidean / EUCLIDEAN_DIVISOR if mixed else cosine
 
     def _probabilities(self, features: Floats, logits: Floats | None) -> Floats:
         if self.weibulls is None:

@@ -5,7 +5,7 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from oodgate_detectors.arrays import Floats
+from oodgate_detectors.arrays import EPSILON, Floats
 from oodgate_detectors.detector import Detector, fitter
 from oodgate_detectors.methods.mahalanobis import Mahalanobis
 from oodgate_detectors.methods.mahalanobis_plus_plus import MahalanobisPlusPlus
@@ -40,7 +40,7 @@ class RelativeMahalanobis(Detector):
         if shrinkage:
             precision = np.linalg.inv(covariance)
         else:
-            precision = np.linalg.pinv(covariance, hermitian=True, rtol=None)
+            precision = np.linalg.pinv(covariance, hermitian=True, rtol=training.width * EPSILON)
         metric = training.metric(shrinkage, unit=unit)
         return cls(metric, Metric(centre[None], precision, unit), options={"shrinkage": shrinkage})
 

@@ -97,14 +97,12 @@ def test_changed_tensors(original, data):
     original.check_header(header)
 
 
-@pytest.mark.xfail(raises=RecursionError, reason="read_gate lets it through", strict=False)
 def test_deeply_nested_metadata(original):
     header = original.header()
     header["__metadata__"]["detector"] = "[" * 100_000
     original.check_header(header)
 
 
-@pytest.mark.xfail(raises=AttributeError, reason="read_gate lets it through", strict=False)
 def test_a_type_that_numpy_lacks(original):
     header = original.header()
     header["probe_images/0"]["dtype"] = "F8_E4M3"

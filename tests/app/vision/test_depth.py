@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 from PIL import Image
 
+import oodgate
 from oodgate.vision.decode import decode
 from oodgate.vision.white_level import choose_white_level
 from tests.app.vision.pictures import CENTER, assert_image_error, difference, png, saved, tiff
+from tests.helpers import SMALL, files_in, write_digits
 
 WRITERS = {
     "png": png,
@@ -99,3 +101,15 @@ def test_one_white_level_is_chosen_for_a_dataset(small, tmp_path, peaks, level):
     for index, data in enumerate([*others, widened, *shots]):
         (tmp_path / str(index)).write_bytes(data)
     assert choose_white_level([*tmp_path.iterdir(), tmp_path / "absent"]) == level
+
+
+def test_the_gate_keeps_the_level_that_fit_used(tmp_path):
+    for path in files_in(write_digits(tmp_path / "data", 0, 12, [0, 1])):
+        with Image.open(path) as image:
+            dark = image.point(lambda value: value // 5)
+            data = png(from_sensor(image, 12))
+        path.write_bytes(data)
+    oodgate.fit(tmp_path / "data", tmp_path / "gate", **SMALL)
+    gate = oodgate.Gate.load(tmp_path / "gate")
+    assert gate.info.preprocessing.white_level == 4095
+    assert gate.classify(png(from_sensor(dark, 12))) == gate.classify(dark)

@@ -1,0 +1,1 @@
+"""Measuring a gate on known and unknown images."""
