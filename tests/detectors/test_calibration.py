@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from oodgate_detectors import Calibration, DetectorError, rows_needed
+from oodgate_detectors import Calibration, ClassCalibration, DetectorError, rows_needed
 
 
 @pytest.mark.parametrize(
@@ -33,3 +33,17 @@ def test_the_interval_matches_a_simulation():
     true_tprs = [1 - Calibration(scores).threshold(0.95) for scores in draws]
     simulated = np.mean(true_tprs), *np.quantile(true_tprs, [0.025, 0.975])
     assert Calibration(draws[0]).expected_tpr(0.95) == pytest.approx(simulated, abs=0.004)
+
+
+def test_each_class_gets_its_own_threshold_and_a_thin_one_the_shared():
+    random = np.random.default_rng(0)
+    scores = np.r_[random.normal(0, 1, 900), random.normal(-3, 1, 59), 0.5]
+    classes = np.repeat([0, 1, 2], [900, 59, 1])
+    calibration = ClassCalibration(scores, classes, 4, 0.95)
+    own = [np.sort(scores[classes == 0])[44], np.sort(scores[classes == 1])[2]]
+    assert calibration.thresholds(0.95)[:2].tolist() == own
+    shared = Calibration(scores).threshold(0.95)
+    assert calibration.thresholds(0.95)[2:] == pytest.approx([shared] * 2, abs=0.1)
+    assert calibration.expected_tpr(0.95)[0] == pytest.approx(0.95, abs=0.001)
+    with pytest.raises(DetectorError, match=r"highest possible is 0\.975"):
+        calibration.thresholds(0.999)

@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from oodgate_detectors import Calibration, MahalanobisPlusPlus, OutOfFold, assign_folds, folds
+from oodgate_detectors import MahalanobisPlusPlus, Training, folds
+from oodgate_detectors.folds import assign_folds
 from tests.helpers import blobs
 
 
@@ -12,21 +13,20 @@ def shots(scenes, repeats, jitter, seed):
     return features + np.random.default_rng(seed + 50).normal(0, jitter, features.shape), labels
 
 
-def fresh_tpr(features, labels, index, jitter):
-    held_out = -OutOfFold(features, labels, index).distances(0.5).min(axis=1)
-    detector = MahalanobisPlusPlus.fit(features, labels, shrinkage=0.5)
+def fresh_tpr(features, labels, jitter, groups=None):
+    training = Training(features, labels, groups=groups, shrinkage=0.5)
+    detector = MahalanobisPlusPlus.fit(training)
     fresh, _ = shots(300, 1, jitter, seed=1)
-    return np.mean(detector.score(fresh) >= Calibration(held_out).threshold(0.95))
+    return np.mean(detector.score(fresh) >= detector.calibrate(training).threshold(0.95))
 
 
 def test_independent_rows_are_spread_evenly_and_repeatably():
     features, labels = shots(60, 1, 0, seed=0)
     found = assign_folds(features, labels)
-    assert not len(found.clustered_classes)
-    assert not found.has_near_copy.any()
+    assert found.repeated_share == 0
     assert (np.bincount(5 * labels + found.index) == 12).all()
     assert np.array_equal(found.index, assign_folds(features, labels).index)
-    assert 0.93 <= fresh_tpr(features, labels, found.index, 0) <= 0.985
+    assert 0.93 <= fresh_tpr(features, labels, 0) <= 0.985
 
 
 @pytest.mark.parametrize(
@@ -34,8 +34,8 @@ def test_independent_rows_are_spread_evenly_and_repeatably():
 )
 def test_repeated_shots_keep_the_tpr_that_random_folds_lose(scenes, repeats, jitter):
     features, labels = shots(scenes, repeats, jitter, seed=0)
-    assert fresh_tpr(features, labels, np.arange(len(labels)) % 5, jitter) < 0.5
-    assert fresh_tpr(features, labels, assign_folds(features, labels).index, jitter) > 0.92
+    assert fresh_tpr(features, labels, jitter, np.arange(len(labels)) % 5) < 0.5
+    assert fresh_tpr(features, labels, jitter) > 0.92
 
 
 def test_tiny_and_identical_classes_span_two_folds():
@@ -47,6 +47,16 @@ def test_tiny_and_identical_classes_span_two_folds():
 
 
 def test_rows_past_the_clustering_limit_follow_their_copies(monkeypatch):
-    monkeypatch.setattr(folds, "MOST_CLUSTERED_ROWS", 70)
+    monkeypatch.setattr(folds, "ANCHORS_A_CLASS", (70, 70))
     features, labels = shots(10, 8, 0.05, seed=0)
     assert not np.ptp(assign_folds(features, labels).index.reshape(-1, 8), axis=1).any()
+
+
+def test_given_groups_stay_whole_across_classes_and_a_lone_one_is_named():
+    features, labels = blobs(classes=3)
+    groups = np.r_[np.arange(120) % 7, np.full(60, 7)]
+    groups[:10] = -1
+    found = assign_folds(features, labels, groups)
+    assert all(np.ptp(found.index[groups == group]) == 0 for group in range(7))
+    assert len(set(found.index[labels == 1])) == 5
+    assert found.one_group_classes.tolist() == [2]

@@ -11,8 +11,8 @@ def test_moves_the_threshold_and_nothing_else(gate, gate_file, val, tmp_path):
     assert after[0].threshold == pytest.approx(sorted(v.score for v in before)[49], rel=1e-6)
     assert [(v.scores, v.top) for v in after] == [(v.scores, v.top) for v in before]
     assert after[0].gate != before[0].gate
-    assert f"Old threshold  {before[0].threshold:.2f}" in result.stdout
-    assert f"New threshold  {after[0].threshold:.2f}" in result.stdout
+    assert f"Old threshold  {before[0].threshold:.5g}" in result.stdout
+    assert f"New threshold  {after[0].threshold:.5g}" in result.stdout
 
 
 @pytest.mark.parametrize(

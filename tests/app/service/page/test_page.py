@@ -28,7 +28,7 @@ expect.set_options(timeout=30_000)
 def odd_gate(tmp_path_factory):
     folder = tmp_path_factory.mktemp("odd")
     train = write_digits(folder / "train", 0, 30, range(4), LABELS)
-    oodgate.fit(train, folder / "gate.safetensors", **SMALL)
+    oodgate.fit(train, folder / "gate.safetensors", per_class=True, detector="contrast", **SMALL)
     return folder / "gate.safetensors"
 
 

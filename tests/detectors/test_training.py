@@ -1,0 +1,64 @@
+import tracemalloc
+
+import numpy as np
+import pytest
+
+from oodgate_detectors import DetectorError, Head, MahalanobisPlusPlus, Moments, Rows, Training
+from oodgate_detectors import folds as folds_module
+from oodgate_detectors import training as training_module
+from tests.helpers import blobs
+
+
+def test_moments_merge_exactly_even_far_from_zero_and_with_absent_classes():
+    features, labels = blobs()
+    features += 1e6
+    parts = [Moments.of(features[p], labels[p], 6) for p in np.split(np.arange(360), [50, 200])]
+    merged = parts[0] + parts[1] + parts[2]
+    means = features.reshape(6, 60, -1).mean(axis=1)
+    residuals = features - means[labels]
+    np.testing.assert_allclose(merged.means, means, rtol=1e-14)
+    np.testing.assert_allclose(merged.scatter, residuals.T @ residuals, atol=1e-6)
+
+
+def test_large_mapped_data_gives_exact_statistics_and_its_tpr_from_a_sample(tmp_path, monkeypatch):
+    monkeypatch.setattr(training_module, "MOST_SAMPLED_ROWS", 2000)
+    monkeypatch.setattr(folds_module, "MOST_GROWTH_ROWS", 2000)
+    monkeypatch.setattr(folds_module, "ANCHORS_A_CLASS", (100, 100))
+    features, labels = blobs(per_class=10_000, width=200)
+    np.save(tmp_path / "features.npy", features)
+    MahalanobisPlusPlus.fit(Training(*blobs()))  # Imports are not the data's memory.
+    tracemalloc.start()
+    training = Training(np.load(tmp_path / "features.npy", mmap_mode="r"), labels)
+    detector = MahalanobisPlusPlus.fit(training)
+    calibration = detector.calibrate(training)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < features.nbytes / 2
+    assert 2000 <= len(calibration.scores) == len(training.held_out_rows) < 2100
+    unit = features / np.linalg.norm(features, axis=1, keepdims=True)
+    np.testing.assert_allclose(detector.metric.class_means, unit.reshape(6, -1, 200).mean(axis=1))
+    fresh = detector.score(blobs(per_class=1000, width=200, seed=1)[0])
+    assert np.mean(fresh >= calibration.threshold(0.95)) == pytest.approx(0.95, abs=0.02)
+
+
+FEATURES, LABELS = blobs()
+
+
+@pytest.mark.parametrize(
+    ("changes", "phrase"),
+    [
+        ({"labels": LABELS + 1}, "0 to K - 1"),
+        ({"labels": LABELS / 2}, "integer label"),
+        ({"features": FEATURES[:0], "labels": LABELS[:0]}, "filled"),
+        ({"features": np.r_[FEATURES[1:], np.full((1, 24), np.nan)]}, "NaN"),
+        ({"shrinkage": 2}, "from 0 to 1"),
+        ({"logits": FEATURES}, "6 classes"),
+        ({"head": Head(FEATURES[:5], np.zeros(5))}, "the head needs"),
+        ({"groups": [1, 2]}, "one group number"),
+        ({"outliers": Rows.of(FEATURES[:, :5])}, "24 wide"),
+        ({"validation": Rows.of(FEATURES)}, "need labels"),
+    ],
+)
+def test_bad_data_is_refused(changes, phrase):
+    with pytest.raises(DetectorError, match=phrase):
+        Training(**{"features": FEATURES, "labels": LABELS} | changes)
