@@ -192,7 +192,8 @@ class Training:
         """Known rows that are new both to the network and to the data beside them."""
         if not (rows := self.validation):
             return self.out_of_fold
-        return [Split(self, rows[start::FOLD_COUNT]) for start in range(min(FOLD_COUNT, len(rows)))]
+        starts = range(min(FOLD_COUNT, len(rows)))
+        return self.remember("held out", lambda: [Split(self, rows[s::FOLD_COUNT]) for s in starts])
 
     @property
     def held_out_rows(self) -> Ints:

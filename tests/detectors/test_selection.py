@@ -65,7 +65,7 @@ def test_auto_passes_over_a_detector_that_lets_far_rows_through():
     features = uneven(labels, 0)
     # Caricatures: far beyond a class, where only a relative score finds them familiar.
     means = features.reshape(10, 60, -1).mean(axis=1)
-    far = means + 2.2 * (means - means.mean(axis=0))
+    far = means + 4 * (means - means.mean(axis=0))
     unguarded = Training(features, labels)
     detector = choose_detector(unguarded).fit(unguarded)
     assert np.mean(detector.score(far) >= detector.calibrate(unguarded).threshold(0.95)) > 0.5

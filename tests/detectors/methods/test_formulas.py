@@ -68,7 +68,7 @@ def kl_matching(h):
 
 
 def reshaped(h, percentile, shape):
-    top = h >= np.sort(h)[round(40 * percentile / 100)]
+    top = np.isin(range(40), sorted(range(40), key=lambda i: -h[i])[: 40 - 40 * percentile // 100])
     return logsumexp(logits(shape(top, np.exp(h.sum() / h[top].sum()))))
 
 

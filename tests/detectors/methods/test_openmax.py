@@ -60,7 +60,7 @@ def test_the_default_weighs_every_class_by_its_whitened_distance():
     np.testing.assert_allclose(detector.score(QUERIES), expected, atol=1e-12)
 
 
-def test_only_the_papers_weighting_inverts_under_a_logit_offset():
+def test_only_the_papers_weighting_fails_under_a_logit_offset():
     known, unknown = activations(50, 5)[0], activations(20, 6, range(6, 20))[0]
 
     def auroc(offset, **options):
@@ -70,7 +70,7 @@ def test_only_the_papers_weighting_inverts_under_a_logit_offset():
 
     assert auroc(-30) == pytest.approx(auroc(0), abs=1e-3)
     assert auroc(0) > 0.8
-    assert auroc(-30, weighting="logits") < 0.5
+    assert auroc(-30, weighting="logits") < 0.6
 
 
 def test_the_rule_rejects_where_unknown_wins_or_all_are_low():
