@@ -80,10 +80,12 @@ class FeatureCache:
             if useful and (tensors := self._shelf.read(entry)):
                 rows, places = match(tensors["hashes"])
                 wanted[places] = False
-                features = tensors["features"][rows]
+                # A slice copies nothing, and most entries are wanted whole.
+                taken = slice(None) if len(rows) == len(tensors["hashes"]) else rows
+                features = tensors["features"][taken]
                 yield (
                     places,
-                    Outputs(features, tensors["logits"][rows] if logits else features[:, :0]),
+                    Outputs(features, tensors["logits"][taken] if logits else features[:, :0]),
                 )
 
     def add(self, hashes: NDArray[np.uint64], outputs: Outputs) -> None:

@@ -31,7 +31,7 @@ class MappedRows:
         starts = np.flatnonzero(np.diff(places, prepend=-2) != 1)
         for start, run in zip(starts, np.split(rows, starts[1:]), strict=True):
             self._file.seek(int(places[start]) * self._row_bytes)
-            self._file.write(run.tobytes())
+            self._file.write(np.ascontiguousarray(run).data)
 
     def finish(self, kept: Ints) -> NDArray[np.float32]:
         """The rows at `kept`, which ascends, with the gaps between them closed."""
