@@ -1,0 +1,109 @@
+"""The default fit from cached synthetic features, and scoring beside pytorch-ood's Mahalanobis.
+
+It needs twice the features' size free in the temporary folder: 11 GB at ImageNet's size. Linux only.
+"""
+
+import argparse
+import os
+import re
+import tempfile
+import threading
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from oodgate.offline.backbones import find_backbone
+from oodgate.offline.dataset import Dataset, Sample
+from oodgate.offline.estimate import estimate
+from oodgate.offline.feature_cache import FeatureCache
+from oodgate.offline.features import Extractor
+from oodgate.offline.recipe import Recipe
+from oodgate.offline.training import Material
+from oodgate.vision.runtime import Outputs
+from oodgate_detectors import Detector
+from oodgate_detectors.arrays import blocks
+
+SCORED_ROWS = 256
+
+
+class PeakMemory(threading.Thread):
+    """Of anonymous memory, which leaves out mapped files."""
+
+    daemon, gigabytes = True, 0.0
+
+    def run(self) -> None:
+        while found := re.search(r"RssAnon:\s+(\d+)", Path("/proc/self/status").read_text()):
+            self.gigabytes = max(self.gigabytes, int(found[1]) * 1024 / 1e9)
+            time.sleep(0.02)
+
+
+def drawer(classes: int, width: int) -> Callable[[np.ndarray], np.ndarray]:
+    random = np.random.default_rng(0)
+    centres = (1 + random.normal(0, 0.2, (classes, width))).astype(np.float32)
+    spreads = random.uniform(0.3, 1.5, width).astype(np.float32)
+    return lambda y: centres[y] + spreads * random.standard_normal((len(y), width), np.float32)
+
+
+def time_scoring(detector: Detector, features: np.ndarray) -> None:
+    import torch
+    from pytorch_ood.detector import Mahalanobis
+
+    peer, metric = Mahalanobis(None), detector.metric
+    peer.mu, peer.precision = (
+        torch.tensor(a).float() for a in (metric.class_means, metric.precision)
+    )
+    for rows in (features, features[:1]):
+        seconds = []
+        for score, inputs in ((detector.score, rows), (peer.predict_features, torch.tensor(rows))):
+            times = []
+            for _ in range(5):
+                started = time.perf_counter()
+                score(inputs)
+                times.append((time.perf_counter() - started) / len(rows))
+            seconds.append(np.median(times))
+        ours, theirs = 1000 * np.array(seconds)
+        print(
+            f"Scoring {len(rows)}: {ours:.3f} ms each, pytorch-ood {theirs:.2f}, {theirs / ours:.0f} times"
+        )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--images", type=int, default=1_280_000)
+    parser.add_argument("--classes", type=int, default=1000)
+    parser.add_argument("--width", type=int, default=1024)
+    options = parser.parse_args()
+    draw, labels = drawer(options.classes, options.width), list(map(str, range(options.classes)))
+    classes = np.arange(options.images) * options.classes // options.images
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ["OODGATE_CACHE_DIR"] = folder
+        # Only its name matters: no image goes through it.
+        found = find_backbone("resnet18.a1_in1k", image_size=32)
+        pipeline, _ = found.start("cpu", "auto")
+        cache = FeatureCache(found.backbone, pipeline.runtime)
+        hashes = np.arange(options.images, dtype=np.uint64)
+        for rows in blocks(options.images):
+            features = draw(classes[rows])
+            cache.add(hashes[rows], Outputs(features, features[:, :0]))
+
+        (memory := PeakMemory()).start()
+        samples = [Sample(Path(f"{n}.jpg"), labels[c], n) for n, c in enumerate(classes.tolist())]
+        started = time.perf_counter()
+        train = Extractor(pipeline, found.backbone).extract(Dataset(Path(), samples), logits=False)
+        print(f"Reading the cache: {time.perf_counter() - started:.0f} s", flush=True)
+        material = Material(labels, train)
+        training = material.training()
+        parts = estimate(
+            material, training, Recipe.checked(None, {}, "auto", outliers=False).fit(training)
+        )
+        threshold = parts.evidence.figures(len(labels), 0.95, "fp32", per_class=False).threshold
+        print(f"The whole fit: {time.perf_counter() - started:.0f} s, {memory.gigabytes:.2f} GB")
+    fresh = draw(np.arange(10_000) % options.classes)
+    print(f"TPR on fresh rows: {np.mean(parts.judge.detector.score(fresh) >= threshold):.1%}")
+    time_scoring(parts.judge.detector, fresh[:SCORED_ROWS])
+
+
+if __name__ == "__main__":
+    main()
