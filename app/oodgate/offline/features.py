@@ -1,6 +1,5 @@
 """The backbone's outputs for many images, each computed once."""
 
-import logging
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -22,8 +21,6 @@ from oodgate.vision.backbone import Backbone
 from oodgate.vision.pipeline import Pipeline
 from oodgate.vision.runtime import Outputs
 from oodgate_detectors.arrays import Ints
-
-logger = logging.getLogger(__name__)
 
 MOST_ENTRY_BYTES = 16 * 2**20
 # New rows are saved after this share of the time so far, which is what a kill can lose.
@@ -66,11 +63,11 @@ class Extractor:
 
         def compute(places: Ints) -> Iterator[Outputs | None]:
             missing = [samples[place] for place in places]
-            if self._progress and (cached := len(samples) - len(missing)):
-                logger.info("%d of %d images are in the cache", cached, len(samples))
             files = [Hashed(sample.path, sample.content_hash) for sample in missing]
             outcomes = self._forward(files, logits=logits)
-            task = bar.add_task("Reading images", total=len(files), visible=bool(files))
+            cached = len(samples) - len(missing)
+            title = f"Reading images ({cached} cached)" if cached else "Reading images"
+            task = bar.add_task(title, total=len(samples), completed=cached)
             for outcome, sample in zip(outcomes, missing, strict=True):
                 bar.advance(task)
                 if isinstance(outcome, ImageError):
@@ -170,37 +167,3 @@ def _bundled(rows: Iterable[tuple[int, Outputs | None]]) -> Iterator[tuple[Ints,
             saved = now
     if held:
         yield bundle()
-
-
-def extract(dataset: Dataset, pipeline: Pipeline, *, logits: bool, progress: bool) -> Extracted:
-    """Unreadable files move to the dataset's `skipped`, unless there are many."""
-
-    def keep(outputs: Outputs) -> Outputs:
-        if not (np.isfinite(outputs.features).all() and outputs.features.any()):
-            raise BackboneError("its features are zero or not finite: try --dtype fp32")
-        # An unused head can be fifty times as wide as the features.
-        return outputs if logits else outputs._replace(logits=np.empty((1, 0), np.float32))
-
-    samples = dataset.samples
-    rows, unreadable = [], defaultdict(list)
-    futures = pipeline.stream((sample.path for sample in samples), keep)
-    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-    with Progress(*columns, console=Console(stderr=True), disable=not progress) as bar:
-        tracked = bar.track(futures, len(samples), description="Reading images")
-        for future, sample in zip(tracked, samples, strict=True):
-            try:
-                rows.append(future.result())
-            except ImageError as error:
-                unreadable[str(error)].append(sample)
-            except BackboneError as error:
-                raise BackboneError(f"{sample.path}: {error}") from error
-    failed = len(samples) - len(rows)
-    if not rows or failed > max(1, MOST_UNREADABLE_SHARE * len(samples)):
-        reason, (first, *_) = next(iter(unreadable.items()))
-        raise DataError(
-            f"{failed} of the {len(samples)} images in {dataset.root} are unreadable, "
-            f"such as {first.path}: {reason}"
-        )
-    for reason, bad in unreadable.items():
-        dataset.skip(bad, reason)
-    return Extracted(dataset, Outputs(*map(np.concatenate, zip(*rows, strict=True))))
