@@ -1,6 +1,6 @@
 """The default fit from cached synthetic features, and scoring beside pytorch-ood's Mahalanobis.
 
-It needs twice the features' size free in the temporary folder: 11 GB at ImageNet's size. Linux only.
+It needs Linux, and twice the features' size in the temporary folder: 11 GB at ImageNet's size.
 """
 
 import argparse
@@ -65,7 +65,7 @@ def time_scoring(detector: Detector, features: np.ndarray) -> None:
             seconds.append(np.median(times))
         ours, theirs = 1000 * np.array(seconds)
         print(
-            f"Scoring {len(rows)}: {ours:.3f} ms each, pytorch-ood {theirs:.2f}, {theirs / ours:.0f} times"
+            f"Scoring {len(rows)}: {ours:.3f} ms each, against {theirs:.2f}: {theirs / ours:.0f}x"
         )
 
 

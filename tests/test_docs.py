@@ -21,8 +21,6 @@ def test_the_python_example(tmp_path, monkeypatch, fresh):
 
 
 def test_the_feature_example():
-    features, labels = blobs()
-    names = run_example(
-        "method.md", features=features, labels=labels, new_features=blobs(seed=1)[0]
-    )
-    assert 0.9 < names["accepted"].mean() < 0.99
+    (features, labels), known = blobs(), blobs(seed=1)[0]
+    given = {"features": features, "labels": labels, "known": known, "unknown": known[:, ::-1]}
+    assert 0.9 < run_example("detectors.md", **given)["accepted"].mean() < 0.99
