@@ -7,7 +7,7 @@ import sys
 import warnings
 from importlib.metadata import version
 from pathlib import Path
-from typing import Annotated, Any, cast
+from typing import Annotated, Any, TextIO, cast
 
 import typer
 from typer import Argument, Option
@@ -40,6 +40,14 @@ def _show_version(asked: bool) -> None:
     if asked:
         print(version("oodgate"))
         raise typer.Exit
+
+
+def _results_stream(ray: str | None) -> TextIO:
+    """Ray prints its news, such as a worker's death, at any time: that must go to stderr."""
+    out = sys.stdout
+    if ray is not None:
+        sys.stdout = sys.stderr
+    return out
 
 
 @app.callback()
@@ -103,6 +111,7 @@ def fit(
     """Fit a gate on labelled images."""
     from oodgate.offline.fit import fit
 
+    out = _results_stream(ray)
     report = fit(
         data,
         output,
@@ -126,7 +135,7 @@ def fit(
         ray=ray,
         progress=True,
     )
-    print(report, f"Wrote {printable(str(output))}", sep="\n")
+    print(report, f"Wrote {printable(str(output))}", sep="\n", file=out)
 
 
 @app.command()
@@ -179,14 +188,23 @@ def classify(
     tpr: OtherTpr = None,
     device: Annotated[Device, DEVICE] = "auto",
     dtype: Annotated[Dtype, DTYPE] = "auto",
+    ray: Ray = None,
 ) -> None:
     """Write a row for each image. Exits with 1 if a file failed."""
-    from oodgate.gate.gate import Gate
+    from oodgate.gate.file import read_gate
+    from oodgate.gate.gate import Gate, open_pipeline
     from oodgate.offline.classify import find_files, write_rows
 
-    files = find_files(paths, root)
-    loaded = Gate.load(gate, device=device, dtype=dtype)
-    if failures := write_rows(loaded, files, sys.stdout, row_format, tpr):
+    out, files = _results_stream(ray), find_files(paths, root)
+    sealed = read_gate(gate)
+    loaded = Gate(sealed, open_pipeline(sealed.content, device, dtype))
+    if ray is None:
+        results = loaded.classify_many(files, tpr=tpr)
+    else:
+        from oodgate.offline.cluster_classify import classify_on_cluster
+
+        results = classify_on_cluster(ray, loaded, sealed.content.backbone, files, tpr)
+    if failures := write_rows(files, results, out, row_format):
         raise OodgateError(f"{failures} of {len(files)} files failed: their rows say why")
 
 
@@ -222,10 +240,12 @@ def evaluate(
     if report:
         check_destination(report)
     sources = Sources(known, unknown or [], compare, outliers, root)
+    out = _results_stream(ray)
     evaluated = evaluate(gate, sources, device=device, dtype=dtype, ray=ray)
     if report:
         write_report(evaluated, report)
-    print(evaluated.figures.model_dump_json(indent=2) if as_json else as_text(evaluated.figures))
+    figures = evaluated.figures
+    print(figures.model_dump_json(indent=2) if as_json else as_text(figures), file=out)
 
 
 @app.command()
@@ -236,6 +256,26 @@ def inspect(gate: GateFile, as_json: AsJson = False) -> None:
 
     info = read_gate(gate).info
     print(info.model_dump_json(indent=2) if as_json else columns(describe(info)))
+
+
+cache = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
+app.add_typer(cache, name="cache", help="See or clear the cached features and models.")
+
+
+@cache.command("info")
+def cache_info() -> None:
+    """Show the cache's place, size and limit."""
+    from oodgate.cache import describe
+
+    print(columns(describe()))
+
+
+@cache.command("clear")
+def cache_clear() -> None:
+    """Delete all that is cached. Gates and downloaded backbones stay."""
+    from oodgate.cache import clear
+
+    print(f"Freed {clear()}")
 
 
 def main() -> None:

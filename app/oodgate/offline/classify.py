@@ -4,12 +4,12 @@ import csv
 import json
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, TextIO
 
 from oodgate.errors import DataError, OodgateError
-from oodgate.gate.gate import Gate
+from oodgate.gate.verdict import Verdict
 from oodgate.offline.folders import image_files, starts_as_image
 from oodgate.offline.tables import TABLE_SUFFIXES, open_table
 from oodgate.offline.text import NotATableError
@@ -61,10 +61,12 @@ def _files_at(path: Path, root: Path | None) -> list[Path]:
 
 
 def write_rows(
-    gate: Gate, files: Sequence[Path], out: TextIO, row_format: RowFormat, tpr: float | None
+    files: Sequence[Path],
+    results: Iterable[Verdict | OodgateError],
+    out: TextIO,
+    row_format: RowFormat,
 ) -> int:
     """Write a row for each file, and return how many failed."""
-    results = gate.classify_many(files, tpr=tpr)
     write = (
         _csv_writer(out) if row_format == "csv" else lambda row: print(json.dumps(row), file=out)
     )

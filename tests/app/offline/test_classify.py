@@ -42,7 +42,7 @@ def test_csv_keeps_numbers_and_never_starts_a_formula(tmp_path, monkeypatch):
     for file in files[:-1]:
         shutil.copy(image, file)
     out = io.StringIO()
-    assert write_rows(gate, files, out, "csv", None) == 1
+    assert write_rows(files, gate.classify_many(files), out, "csv") == 1
     lines = out.getvalue().splitlines()
     first, *_, lost = csv.DictReader(lines)
     assert len(lines) == len(files) + 1
