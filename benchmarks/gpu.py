@@ -46,7 +46,7 @@ def verdicts(gate: Gate, files: list[Path]) -> tuple[np.ndarray, np.ndarray]:
 
 
 def check(options: argparse.Namespace, folder: Path) -> bool:
-    files, rows, rates = image_files(options.test), [], {}
+    files, rows, rates = list(image_files(options.test)), [], {}
     for fitted_on in dict.fromkeys(["cpu", options.device]):
         path = folder / f"{fitted_on}.safetensors"
         oodgate.fit(options.train, path, backbone=options.backbone, device=fitted_on)

@@ -46,7 +46,7 @@ def measure(options: argparse.Namespace, folder: Path) -> None:
     fitting = ["--backbone", options.backbone, "--device", "cpu", *["--fast"] * options.fast]
     gate = quick_gate(options.data, folder / "gate.safetensors", *fitting)
     loaded = Gate.load(gate, device="cpu")
-    image = decode(image_files(gate.with_suffix(""))[0], loaded.info.preprocessing)
+    image = decode(min(image_files(gate.with_suffix(""))), loaded.info.preprocessing)
     rates: dict[str, list[float]] = {"bare model": []}
     starts: dict[str, list[float]] = {}
     for turn in range(options.rounds):
