@@ -10,6 +10,8 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
@@ -21,11 +23,13 @@ from oodgate.offline.feature_cache import FeatureCache
 from oodgate.offline.features import Extractor
 from oodgate.offline.recipe import Recipe
 from oodgate.offline.training import Material
+from oodgate.vision.backbone import Backbone
+from oodgate.vision.pipeline import Pipeline
 from oodgate.vision.runtime import Outputs
 from oodgate_detectors import Detector
 from oodgate_detectors.arrays import blocks
 
-SCORED_ROWS = 256
+SCORED_ROWS = 128
 
 
 class PeakMemory(threading.Thread):
@@ -39,11 +43,27 @@ class PeakMemory(threading.Thread):
             time.sleep(0.02)
 
 
-def drawer(classes: int, width: int) -> Callable[[np.ndarray], np.ndarray]:
+def drawer(classes: int, width: int, seed: int = 1) -> Callable[[np.ndarray], np.ndarray]:
     random = np.random.default_rng(0)
     centres = (1 + random.normal(0, 0.2, (classes, width))).astype(np.float32)
     spreads = random.uniform(0.3, 1.5, width).astype(np.float32)
-    return lambda y: centres[y] + spreads * random.standard_normal((len(y), width), np.float32)
+    noise = np.random.default_rng(seed)
+    return lambda y: centres[y] + spreads * noise.standard_normal((len(y), width), np.float32)
+
+
+def start_backbone() -> tuple[Pipeline, Backbone]:
+    """Only its name matters: no image goes through it."""
+    found = find_backbone("resnet18.a1_in1k", image_size=32)
+    return found.start("cpu", "auto")[0], found.backbone
+
+
+def fill_cache(classes: np.ndarray, width: int) -> None:
+    pipeline, backbone = start_backbone()
+    cache, draw = FeatureCache(backbone, pipeline.runtime), drawer(classes.max() + 1, width)
+    hashes = np.arange(len(classes), dtype=np.uint64)
+    for rows in blocks(len(classes)):
+        features = draw(classes[rows])
+        cache.add(hashes[rows], Outputs(features, features[:, :0]))
 
 
 def time_scoring(detector: Detector, features: np.ndarray) -> None:
@@ -58,7 +78,7 @@ def time_scoring(detector: Detector, features: np.ndarray) -> None:
         seconds = []
         for score, inputs in ((detector.score, rows), (peer.predict_features, torch.tensor(rows))):
             times = []
-            for _ in range(5):
+            for _ in range(3):
                 started = time.perf_counter()
                 score(inputs)
                 times.append((time.perf_counter() - started) / len(rows))
@@ -75,23 +95,21 @@ def main() -> None:
     parser.add_argument("--classes", type=int, default=1000)
     parser.add_argument("--width", type=int, default=1024)
     options = parser.parse_args()
-    draw, labels = drawer(options.classes, options.width), list(map(str, range(options.classes)))
+    draw, labels = (
+        drawer(options.classes, options.width, seed=2),
+        list(map(str, range(options.classes))),
+    )
     classes = np.arange(options.images) * options.classes // options.images
     with tempfile.TemporaryDirectory() as folder:
         os.environ["OODGATE_CACHE_DIR"] = folder
-        # Only its name matters: no image goes through it.
-        found = find_backbone("resnet18.a1_in1k", image_size=32)
-        pipeline, _ = found.start("cpu", "auto")
-        cache = FeatureCache(found.backbone, pipeline.runtime)
-        hashes = np.arange(options.images, dtype=np.uint64)
-        for rows in blocks(options.images):
-            features = draw(classes[rows])
-            cache.add(hashes[rows], Outputs(features, features[:, :0]))
-
+        # Apart, so that this process is like a second fit, which imports no torch.
+        with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+            pool.submit(fill_cache, classes, options.width).result()
+        pipeline, backbone = start_backbone()
         (memory := PeakMemory()).start()
         samples = [Sample(Path(f"{n}.jpg"), labels[c], n) for n, c in enumerate(classes.tolist())]
         started = time.perf_counter()
-        train = Extractor(pipeline, found.backbone).extract(Dataset(Path(), samples), logits=False)
+        train = Extractor(pipeline, backbone).extract(Dataset(Path(), samples), logits=False)
         print(f"Reading the cache: {time.perf_counter() - started:.0f} s", flush=True)
         material = Material(labels, train)
         training = material.training()

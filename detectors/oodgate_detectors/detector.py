@@ -142,7 +142,7 @@ class Detector(ABC):
 
     @classmethod
     def _require_activations(cls, training: Training) -> None:
-        features = training.sample.features
+        features = training.sample_of(SCORED_ROWS).features
         if -np.minimum(features, 0).sum() > np.maximum(features, 0).sum() / 2:
             raise DetectorError(
                 f"{cls.name} needs the non-negative features that follow a ReLU, as in a ResNet, "

@@ -10,6 +10,7 @@ import numpy as np
 
 from oodgate_detectors.arrays import Floats, Stored, feature_rows
 from oodgate_detectors.detector import Detector, fitter
+from oodgate_detectors.fold import Embed
 from oodgate_detectors.gaussians import ClassGaussians
 from oodgate_detectors.metric import Metric
 from oodgate_detectors.options import Share
@@ -28,7 +29,7 @@ class Space(NamedTuple):
     """Gaussians, and the map from features to the rows that they describe."""
 
     gaussians: ClassGaussians
-    embed: Callable[[Stored], Floats]
+    embed: Embed
 
     def distances(self, features: Stored) -> Callable[[float], Floats]:
         """The (n, K) squared distances under any shrinkage."""

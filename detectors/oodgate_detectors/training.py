@@ -3,16 +3,15 @@
 from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import replace
-from functools import reduce
-from operator import add
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from oodgate_detectors.arrays import Floats, Ints, Stored, blocks, feature_rows, spread_sample
+from oodgate_detectors.arrays import Floats, Ints, Stored, spread_sample
 from oodgate_detectors.errors import DetectorError
-from oodgate_detectors.folds import FOLD_COUNT, assign_folds
+from oodgate_detectors.fold import AS_GIVEN, UNIT_LENGTH, Fold, gaussians_of, moments_of
+from oodgate_detectors.fold_assignment import FOLD_COUNT, assign_folds
 from oodgate_detectors.gaussians import ClassGaussians
 from oodgate_detectors.head import Head, tune_discriminant
 from oodgate_detectors.metric import Metric
@@ -21,9 +20,6 @@ from oodgate_detectors.options import Share, check_value
 from oodgate_detectors.rows import Rows
 
 T = TypeVar("T")
-
-# Class statistics use every row. All else uses a sample of about this size.
-MOST_SAMPLED_ROWS = 50_000
 
 
 class Split(NamedTuple):
@@ -37,27 +33,6 @@ def gather(splits: Sequence[Split], measure: Callable[[Split], Stored]) -> Store
     """Measure each split's rows, and give the results in the rows' first order."""
     order = np.argsort(np.concatenate([split.rows.index for split in splits]))
     return np.concatenate([measure(split) for split in splits])[order]
-
-
-class _Fold:
-    """Some rows of a source that may lie on disk. Its moments are computed once for all fits."""
-
-    def __init__(self, source: Rows, members: Ints, class_count: int) -> None:
-        self._source, self._members, self._class_count = source, members, class_count
-        self._moments: dict[bool, Moments] = {}
-        self.counts = np.bincount(source.labels[members], minlength=class_count)
-        most = MOST_SAMPLED_ROWS * len(members) // len(source)
-        self.sample = source[members[spread_sample(source.labels[members], most)]]
-
-    def moments(self, unit: bool) -> Moments:
-        def of(rows: Ints) -> Moments:
-            features = feature_rows(self._source.features[rows], unit=unit)
-            return Moments.of(features, self._source.labels[rows], self._class_count)
-
-        if unit not in self._moments:
-            parts = (of(self._members[block]) for block in blocks(len(self._members)))
-            self._moments[unit] = reduce(add, parts)
-        return self._moments[unit]
 
 
 class Training:
@@ -95,7 +70,7 @@ class Training:
         self._check_shapes(rows, groups)
         numbers = None if groups is None else np.asarray(groups, np.int64)
         self.folds = assign_folds(rows.features, rows.labels, numbers)
-        self._folds = self._cut(rows, self.folds.index)
+        self._folds = Fold.cut(rows, self.folds.index, self.class_count)
         # Choices are made once, on all the data, and hold for each part of it.
         self.whole = self
         self._known: dict[Any, Any] = {}
@@ -119,10 +94,6 @@ class Training:
         if self.validation and not np.isin(self.validation.labels, range(classes)).all():
             raise DetectorError(f"validation rows need labels from 0 to {classes - 1}")
 
-    def _cut(self, rows: Rows, folds: Ints) -> list[_Fold]:
-        members = (np.flatnonzero(folds == fold) for fold in np.unique(folds))
-        return [_Fold(rows, each, self.class_count) for each in members]
-
     def remember(self, key: Any, compute: Callable[[], T]) -> T:
         """Work that several detectors need is done once."""
         if key not in self._known:
@@ -139,17 +110,18 @@ class Training:
         """Every row, or on large data the same share of each class."""
         return Rows.join([fold.sample for fold in self._folds])
 
+    def sample_of(self, most: int) -> Rows:
+        """About `most` rows, with the same share of each class."""
+        samples = [fold.sample for fold in self._folds]
+        share = most / sum(map(len, samples))
+        return Rows.join([s[spread_sample(s.labels, int(share * len(s)))] for s in samples])
+
     def moments(self, *, unit: bool) -> Moments:
-        return reduce(add, (fold.moments(unit) for fold in self._folds))
+        return moments_of(self._folds, UNIT_LENGTH if unit else AS_GIVEN)
 
     def gaussians(self, *, unit: bool = True) -> ClassGaussians:
-        def fit() -> ClassGaussians:
-            if self.counts.sum() >= self.width:
-                return ClassGaussians.of_moments(self.moments(unit=unit))
-            rows = self.sample
-            return ClassGaussians.of_rows(feature_rows(rows.features, unit=unit), rows.labels)
-
-        return self.remember(("gaussians", unit), fit)
+        embed = UNIT_LENGTH if unit else AS_GIVEN
+        return self.remember(("gaussians", unit), lambda: gaussians_of(self._folds, embed))
 
     def metric(self, shrinkage: float, *, unit: bool = True) -> Metric:
         gaussians = self.gaussians(unit=unit)
@@ -179,7 +151,7 @@ class Training:
 
     @property
     def out_of_fold(self) -> list[Split]:
-        def split(held: _Fold) -> Split:
+        def split(held: Fold) -> Split:
             rest = self._part([fold for fold in self._folds if fold is not held])
             if not rest.counts.all():
                 raise DetectorError("every class needs rows in at least two folds")
@@ -203,25 +175,27 @@ class Training:
     def without_classes(self, left_out: Ints, turn: int) -> tuple["Training", Rows, Rows]:
         """The sample less some classes and one fold; that fold's other rows; those classes'."""
         kept = np.setdiff1d(range(self.class_count), left_out)
-        sample = self.sample
-        folds = np.repeat(range(len(self._folds)), [len(fold.sample) for fold in self._folds])
-        is_kept, is_held = np.isin(sample.labels, kept), folds == turn % len(self._folds)
+        samples = [fold.sample for fold in self._folds]
+        unknown = Rows.join([rows[np.isin(rows.labels, left_out)] for rows in samples])
+        held = samples.pop(turn % len(samples))
 
         def narrowed(rows: Rows) -> Rows:
             return replace(rows, logits=None if rows.logits is None else rows.logits[:, kept])
 
         def relabelled(rows: Rows) -> Rows:
-            return replace(narrowed(rows), labels=kept.searchsorted(rows.labels))
+            rows = narrowed(rows[np.isin(rows.labels, kept)])
+            return replace(rows, labels=kept.searchsorted(rows.labels))
 
-        part = self._part([])
+        part = self._part(
+            [Fold.whole(rows, len(kept)) for rows in map(relabelled, samples) if rows]
+        )
         part.class_count, part.validation = len(kept), None
-        part._folds = part._cut(relabelled(sample[is_kept & ~is_held]), folds[is_kept & ~is_held])
         part.outliers = self.outliers and narrowed(self.outliers)
         if head := self._own_head:
             part._own_head = replace(head, weight=head.weight[kept], bias=head.bias[kept])
-        return part, relabelled(sample[is_kept & is_held]), narrowed(sample[~is_kept])
+        return part, relabelled(held), narrowed(unknown)
 
-    def _part(self, folds: list[_Fold]) -> "Training":
+    def _part(self, folds: list[Fold]) -> "Training":
         part = copy(self)
         part._folds, part._known = folds, {}
         return part

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from oodgate_detectors.arrays import Floats, Ints, spread_sample
-from oodgate_detectors.folds import FOLD_COUNT
+from oodgate_detectors.fold_assignment import FOLD_COUNT
 from oodgate_detectors.rows import Rows
 from oodgate_detectors.training import Training
 

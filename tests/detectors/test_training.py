@@ -3,9 +3,16 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from oodgate_detectors import DetectorError, Head, MahalanobisPlusPlus, Moments, Rows, Training
-from oodgate_detectors import folds as folds_module
-from oodgate_detectors import training as training_module
+from oodgate_detectors import (
+    DetectorError,
+    Head,
+    MahalanobisPlusPlus,
+    Moments,
+    Rows,
+    Training,
+    fold,
+    fold_assignment,
+)
 from tests.helpers import blobs
 
 
@@ -21,9 +28,9 @@ def test_moments_merge_exactly_even_far_from_zero_and_with_absent_classes():
 
 
 def test_large_mapped_data_gives_exact_statistics_and_its_tpr_from_a_sample(tmp_path, monkeypatch):
-    monkeypatch.setattr(training_module, "MOST_SAMPLED_ROWS", 2000)
-    monkeypatch.setattr(folds_module, "MOST_GROWTH_ROWS", 2000)
-    monkeypatch.setattr(folds_module, "ANCHORS_A_CLASS", (100, 100))
+    monkeypatch.setattr(fold, "MOST_SAMPLED_ROWS", 2000)
+    monkeypatch.setattr(fold_assignment, "MOST_GROWTH_ROWS", 2000)
+    monkeypatch.setattr(fold_assignment, "ANCHORS_A_CLASS", (100, 100))
     features, labels = blobs(per_class=10_000, width=200)
     np.save(tmp_path / "features.npy", features)
     MahalanobisPlusPlus.fit(Training(*blobs()))  # Imports are not the data's memory.

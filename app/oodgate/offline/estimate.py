@@ -92,4 +92,4 @@ def _measure(splits: Sequence[Split], plain: MahalanobisPlusPlus) -> _HeldOut:
 
 
 def _joined(parts: Sequence[_HeldOut]) -> _HeldOut:
-    return _HeldOut(*map(np.concatenate, zip(*parts, strict=True)))
+    return parts[0] if len(parts) == 1 else _HeldOut(*map(np.concatenate, zip(*parts, strict=True)))

@@ -7,16 +7,17 @@ from typing import Self
 
 import numpy as np
 
-from oodgate_detectors.arrays import Floats, Stored, feature_rows, spread_sample
+from oodgate_detectors.arrays import Floats, Stored, feature_rows
 from oodgate_detectors.detector import fitter
 from oodgate_detectors.distance_detector import DistanceDetector, Rule, Space
-from oodgate_detectors.gaussians import ClassGaussians
+from oodgate_detectors.fold import Fold, gaussians_of
 from oodgate_detectors.methods.contrast import ratios
 from oodgate_detectors.metric import Metric
 from oodgate_detectors.options import Share
 from oodgate_detectors.training import Training
 
-MOST_TYPICAL_ROWS = 5000
+# A trial, which tries every shrinkage, makes do with fewer than a fit.
+TYPICAL_ROWS, TRIED_TYPICAL_ROWS = 20_000, 2000
 # A class that the others all but hide would otherwise magnify every image's margin.
 LEAST_TYPICAL_SHARE = 0.25
 
@@ -43,21 +44,22 @@ class Margin(DistanceDetector):
         return cls(
             Metric(gaussians.means, gaussians.precision(shrinkage), unit=True),
             _centre(training),
-            cls._typical_under(training)(shrinkage),
+            cls._typical_under(training, TYPICAL_ROWS)(shrinkage),
             options={"shrinkage": shrinkage},
         )
 
     @classmethod
     def space(cls, training: Training) -> Space:
         def fit() -> Space:
-            embed, rows = partial(_seen_from, _centre(training)), training.sample
-            return Space(ClassGaussians.of_rows(embed(rows.features), rows.labels), embed)
+            embed = partial(_seen_from, _centre(training))
+            rows = Fold.whole(training.sample, training.class_count)
+            return Space(gaussians_of([rows], embed), embed)
 
         return training.remember("centred space", fit)
 
     @classmethod
     def rule_under(cls, training: Training) -> Callable[[float], Rule]:
-        typical = cls._typical_under(training)
+        typical = cls._typical_under(training, TRIED_TYPICAL_ROWS)
         return lambda shrinkage: partial(cls.rule, typical=typical(shrinkage))
 
     @staticmethod
@@ -65,9 +67,8 @@ class Margin(DistanceDetector):
         return np.asarray(((1 - ratios(distances)) / typical).max(axis=1))
 
     @classmethod
-    def _typical_under(cls, training: Training) -> Callable[[float], Floats]:
-        sample = training.sample
-        rows = sample[spread_sample(sample.labels, MOST_TYPICAL_ROWS)]
+    def _typical_under(cls, training: Training, most: int) -> Callable[[float], Floats]:
+        rows = training.sample_of(most)
         distances = cls.space(training).distances(rows.features)
 
         def typical(shrinkage: float) -> Floats:

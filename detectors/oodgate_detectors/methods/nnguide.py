@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from oodgate_detectors.arrays import Floats, Stored, dot_rows, feature_rows, largest, spread_sample
+from oodgate_detectors.arrays import Floats, Stored, dot_rows, feature_rows, largest
 from oodgate_detectors.detector import LogitDetector, fitter
 from oodgate_detectors.options import Count
 from oodgate_detectors.probabilities import energy
@@ -29,8 +29,7 @@ class NnGuide(LogitDetector):
     @fitter
     def fit(cls, training: Training, *, k: Count = 10, bank: Count = 12_800) -> Self:
         cls._require_classes(training)
-        sample = training.sample
-        rows = sample[spread_sample(sample.labels, bank)]
+        rows = training.sample_of(bank)
         guides = feature_rows(rows.features, unit=True) * energy(training.logits(rows))[:, None]
         return cls(training.head, guides.astype(np.float32))
 

@@ -23,7 +23,9 @@ from oodgate_detectors.arrays import (
     squared_distances,
 )
 from oodgate_detectors.errors import DetectorError
-from oodgate_detectors.gaussians import ClassGaussians, inflation
+from oodgate_detectors.fold import UNIT_LENGTH, Fold, gaussians_of
+from oodgate_detectors.gaussians import inflation
+from oodgate_detectors.rows import Rows
 
 FOLD_COUNT = 5
 # Near copies lie within this share of the class's median squared distance between rows.
@@ -33,7 +35,7 @@ TWIN_SENSITIVE_SHRINKAGE = 0.1
 # Clustering is quadratic. A class's further rows join the nearest of its clustered ones.
 ANCHORS_IN_ALL = 100_000
 ANCHORS_A_CLASS = (100, 2000)
-MOST_GROWTH_ROWS = 20_000
+MOST_GROWTH_ROWS = 10_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,14 +85,16 @@ def _class_growth(features: Stored, labels: Ints, by_copy: Ints, by_cluster: Int
     """How much farther each class's rows lie from the fit once whole clusters are held out."""
     cells = (labels * FOLD_COUNT + by_copy) * FOLD_COUNT + by_cluster
     chosen = spread_sample(cells, MOST_GROWTH_ROWS)
-    rows, labels = feature_rows(features[chosen], unit=True), labels[chosen]
+    rows = Rows.of(features[chosen], labels[chosen])
+    labels = rows.labels
 
-    def log_distances(folds: Ints) -> Floats:
-        nearest = np.empty(len(rows))
-        for held in (folds == fold for fold in np.unique(folds)):
-            fit = ClassGaussians.of_rows(rows[~held], labels[~held])
-            distances = fit.distances(fit.turn(rows[held]), TWIN_SENSITIVE_SHRINKAGE)
-            nearest[held] = (distances / inflation(fit.counts)).min(axis=1)
+    def log_distances(index: Ints) -> Floats:
+        nearest, folds = np.empty(len(rows)), Fold.cut(rows, index, int(labels.max()) + 1)
+        for number, held in zip(np.unique(index), folds, strict=True):
+            fit = gaussians_of([fold for fold in folds if fold is not held], UNIT_LENGTH)
+            turned = fit.turn(UNIT_LENGTH(rows.features[index == number]))
+            distances = fit.distances(turned, TWIN_SENSITIVE_SHRINKAGE)
+            nearest[index == number] = (distances / inflation(fit.counts)).min(axis=1)
         return np.log(nearest + 1e-9)
 
     growth = log_distances(by_cluster[chosen]) - log_distances(by_copy[chosen])
@@ -122,8 +126,9 @@ def _group(features: Stored, members: Ints, most_anchors: int) -> tuple[Ints, In
     if min(copies.max(), clusters.max()) == 1:
         # Identical rows cannot stay together: the class must outlast any one fold's absence.
         return np.arange(len(members)), np.arange(len(members))
+    towards = anchors.T.astype(np.float32)
     joined = (
-        (feature_rows(features[others[block]]) @ anchors.T).argmax(axis=1)
+        (features[others[block]].astype(np.float32, copy=False) @ towards).argmax(axis=1)
         for block in blocks(len(others))
     )
     nearest = np.concatenate([np.arange(len(anchors)), *joined])

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from oodgate_detectors import MahalanobisPlusPlus, Training, folds
-from oodgate_detectors.folds import assign_folds
+from oodgate_detectors import MahalanobisPlusPlus, Training, fold_assignment
+from oodgate_detectors.fold_assignment import assign_folds
 from tests.helpers import blobs
 
 
@@ -47,7 +47,7 @@ def test_tiny_and_identical_classes_span_two_folds():
 
 
 def test_rows_past_the_clustering_limit_follow_their_copies(monkeypatch):
-    monkeypatch.setattr(folds, "ANCHORS_A_CLASS", (70, 70))
+    monkeypatch.setattr(fold_assignment, "ANCHORS_A_CLASS", (70, 70))
     features, labels = shots(10, 8, 0.05, seed=0)
     assert not np.ptp(assign_folds(features, labels).index.reshape(-1, 8), axis=1).any()
 
