@@ -1,12 +1,12 @@
 """From a gate and sets of images to an evaluation."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
-from oodgate.errors import DataError
+from oodgate.errors import DataError, OodgateError
 from oodgate.gate.content import GateContent
 from oodgate.gate.file import read_gate
 from oodgate.gate.gate import Gate, open_pipeline
@@ -14,7 +14,7 @@ from oodgate.offline import checks
 from oodgate.offline.dataset import Dataset, read_dataset
 from oodgate.offline.evaluation.compare import rivals
 from oodgate.offline.evaluation.degrade import degraded_figures
-from oodgate.offline.evaluation.figures import Evaluation, Rival
+from oodgate.offline.evaluation.figures import Evaluation, Figure, Rival, Setting
 from oodgate.offline.evaluation.scored import Scored
 from oodgate.offline.features import Extractor
 from oodgate.offline.report import skipped_files
@@ -22,6 +22,8 @@ from oodgate.offline.training import Material
 from oodgate.offline.unit_tests import run_unit_tests
 from oodgate.options import Device, Dtype
 from oodgate.terminal import printable
+
+OTHER_TPRS = (0.8, 0.9, 0.95, 0.99)
 
 
 @dataclass(frozen=True)
@@ -84,10 +86,21 @@ def evaluate(
         known=known.as_known(info.labels),
         degraded=degraded_figures(gate, known, extractor),
         unknown=[each.as_unknown(known.scores) for each in unknown],
+        settings=list(_settings(gate, [known, *unknown])),
         comparison=comparison,
         skipped={why: [printable(str(p)) for p in paths] for why, paths in skipped.items()},
     )
     return Evaluated(gate, figures, known, unknown)
+
+
+def _settings(gate: Gate, sets: Sequence[Scored]) -> Iterator[Setting]:
+    for target in sorted({*OTHER_TPRS, gate.info.calibration.tpr}):
+        try:
+            thresholds = gate.scorer.thresholds(target)
+        except OodgateError:  # Too high for the number of calibration images.
+            return
+        tpr, *fpr = (Figure.share_of(replace(s, thresholds=thresholds).accepted) for s in sets)
+        yield Setting(target_tpr=target, tpr=tpr, fpr=fpr)
 
 
 def _read(

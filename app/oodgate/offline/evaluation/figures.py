@@ -78,6 +78,14 @@ class UnknownSet(UnknownFigures):
     classes: list[UnknownFigures]
 
 
+class Setting(BaseModel):
+    """What the gate accepts if asked for another TPR. `fpr` has a figure for each unknown set."""
+
+    target_tpr: float
+    tpr: Figure
+    fpr: list[Figure]
+
+
 class Rival(BaseModel):
     """One detector of `--compare`. `note` says why it does not apply, or what it stands for."""
 
@@ -101,5 +109,6 @@ class Evaluation(BaseModel):
     known: KnownSet
     degraded: list[KnownFigures]
     unknown: list[UnknownSet]
+    settings: list[Setting]
     comparison: list[Rival]
     skipped: dict[str, list[str]]

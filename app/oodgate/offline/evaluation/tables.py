@@ -11,7 +11,7 @@ LEGEND = (
     "Figures are percentages, with 95% intervals. Known is the positive class: FPR is the share of "
     "unknown images accepted at the threshold, and FPR@95 where 95% of these known images are."
 )
-MOST_PRINTED_CLASSES = 30
+MOST_PRINTED_CLASSES = 15
 
 
 class Table(NamedTuple):
@@ -55,6 +55,12 @@ def unknown_tables(evaluation: Evaluation) -> list[Table]:
     return tables
 
 
+def settings_table(evaluation: Evaluation) -> Table:
+    rows = [["--tpr", "TPR", *(f"FPR on {each.name}" for each in evaluation.unknown)]]
+    rows += [[f"{s.target_tpr:g}", *map(_cell, (s.tpr, *s.fpr))] for s in evaluation.settings]
+    return Table("At other settings", rows)
+
+
 def comparison_tables(evaluation: Evaluation) -> list[Table]:
     measured = [rival for rival in evaluation.comparison if rival.unknown]
     tables = []
@@ -88,9 +94,10 @@ def heading(evaluation: Evaluation) -> str:
 
 
 def as_text(evaluation: Evaluation) -> str:
-    by_class = [known_table(evaluation), degraded_table(evaluation), *unknown_tables(evaluation)]
+    tables = [_shortened(known_table(evaluation)), degraded_table(evaluation)]
+    tables += [*map(_shortened, unknown_tables(evaluation)), settings_table(evaluation)]
     parts = ["\n".join([heading(evaluation), *map(printable, skipped_notes(evaluation))])]
-    for title, rows, notes in [*map(_shortened, by_class), *comparison_tables(evaluation)]:
+    for title, rows, notes in tables + comparison_tables(evaluation):
         parts.append("\n".join([title, columns(rows), *map(printable, notes)]))
     return "\n\n".join([*parts, LEGEND])
 

@@ -47,6 +47,10 @@ def test_the_figures_are_those_of_the_served_verdicts(evaluated, gate, fresh, un
     assert found["class_mean_fpr95"] == pytest.approx((kept[:15].mean() + kept[15:].mean()) / 2)
     assert found["auroc"]["value"] == pytest.approx(roc_auc_score(np.arange(405) < 350, scores))
     assert [(c["name"], c["images"]) for c in found["classes"]] == [(MARKUP, 15), ("seven", 40)]
+    strict = figures["settings"][0]
+    assert strict["fpr"][0]["value"] == accepted_share(
+        gate.classify_many(files_in(unknown), tpr=0.8)
+    )
     degraded = {each["name"]: each["tpr"]["value"] for each in figures["degraded"]}
     assert list(degraded) == ["unchanged", "blurred", "darkened", "recompressed", "turned"]
     assert degraded["turned"] < 0.5 < degraded["unchanged"]
