@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from oodgate_detectors.errors import DetectorError
+from oodgate_detectors.threads import one_thread
 
 Floats: TypeAlias = NDArray[np.float64]
 Ints: TypeAlias = NDArray[np.int64]
@@ -84,7 +85,8 @@ def principal_axes(rows: Floats) -> tuple[Floats, Floats]:
 
 def spanned_axes(symmetric: Floats, width: int) -> tuple[Floats, Floats]:
     """The eigenvalues that are more than rounding noise, largest first, and their vectors."""
-    values, vectors = np.linalg.eigh(symmetric)
+    with one_thread():
+        values, vectors = np.linalg.eigh(symmetric)
     kept = np.flatnonzero(values > values.max() * width * EPSILON)[::-1]
     return values[kept], vectors[:, kept]
 

@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from oodgate_detectors.arrays import Floats, dot_rows
+from oodgate_detectors.threads import one_thread
 
 HIDDEN_WIDTHS = (32, 16)
 WEIGHT_DECAY = 0.005
@@ -38,7 +39,6 @@ class Perceptron:
         """Both sides weigh the same, however many rows each has."""
         from sklearn.exceptions import ConvergenceWarning
         from sklearn.neural_network import MLPClassifier
-        from threadpoolctl import threadpool_limits
 
         sides = [rows[:: 1 + len(rows) // MOST_ROWS_A_SIDE] for rows in (unknown, known)]
         inputs, sizes = np.concatenate(sides), np.array([len(rows) for rows in sides])
@@ -48,8 +48,7 @@ class Perceptron:
             HIDDEN_WIDTHS, solver="lbfgs", alpha=WEIGHT_DECAY, max_iter=MOST_STEPS, random_state=0
         )
         quiet = warnings.catch_warnings(action="ignore", category=ConvergenceWarning)
-        # On products this small, threads only wait for each other.
-        with quiet, threadpool_limits(1):
+        with quiet, one_thread():
             targets, weights = np.repeat([0, 1], sizes), np.repeat(0.5 / sizes, sizes)
             model.fit((inputs - mean) / deviation, targets, sample_weight=weights)
         layers = zip(model.coefs_, model.intercepts_, strict=True)

@@ -1,5 +1,6 @@
 """Whether the backbone's own head labels the images, and in which order its classes stand."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -22,11 +23,14 @@ def candidate_orders(
         named = [normalise_label(label) for label in backbone.head_labels]
         return [named] if sorted(named) == folders else []
     if backbone.custom and backbone.head_size == len(folders):
-        from timm.utils import natural_key
-
         # torchvision sorts class folders as strings, and timm naturally.
-        return [folders, sorted(folders, key=natural_key)]
+        return [folders, sorted(folders, key=_natural)]
     return []
+
+
+def _natural(name: str) -> list[int | str]:
+    """timm's order, without the seconds that importing it takes."""
+    return [int(part) if part.isdecimal() else part for part in re.split(r"(\d+)", name.lower())]
 
 
 def choose_order(

@@ -36,7 +36,7 @@ def unit_test_images(known: Sequence[Pixels]) -> Iterator[tuple[str, bytes]]:
         return random.random(SHAPE)
 
     def flat(colour: float | Floats) -> Floats:
-        return np.ones(SHAPE) * colour
+        return np.broadcast_to(colour, SHAPE)
 
     def stripes(colours: Floats, *, upright: bool) -> Floats:
         across = flat(colours[np.arange(SIDE) * len(colours) // SIDE])
@@ -45,12 +45,15 @@ def unit_test_images(known: Sequence[Pixels]) -> Iterator[tuple[str, bytes]]:
     def many_colours() -> Floats:
         return random.random((random.choice([4, 5, 7, 10, 15, 20]), 3))
 
-    def smooth(axis: tuple[int, int] | None) -> Floats:
+    def smooth(*, each_channel: bool) -> Floats:
         # Enlarged coarse noise: a wide blur in 8 bits would leave only a few levels.
         cells = random.choice([3, 4, 6, 9, 12])
         coarse = _to_image(random.random((cells, cells, 3)))
-        field = np.asarray(coarse.resize((SIDE, SIDE), Image.Resampling.BICUBIC), np.float64)
-        return np.asarray((field - field.min(axis)) / np.ptp(field, axis))
+        field = coarse.resize((SIDE, SIDE), Image.Resampling.BICUBIC)
+        low, high = np.array(field.getextrema(), np.float64).T
+        if not each_channel:
+            low, high = low.min(), high.max()
+        return np.asarray((np.asarray(field) - low) / (high - low))
 
     def blobs() -> Floats:
         field = _blur(np.where(uniform() < 0.7, 1.0, 0.0), random.uniform(1.5, 4))
@@ -58,7 +61,8 @@ def unit_test_images(known: Sequence[Pixels]) -> Iterator[tuple[str, bytes]]:
 
     def permuted() -> Floats:
         pixels = known[int(random.integers(len(known)))]
-        return np.asarray(random.permutation(pixels.reshape(-1, 3)).reshape(pixels.shape) / 255)
+        rows = pixels.reshape(-1, 3)
+        return np.asarray(rows[random.permutation(len(rows))].reshape(pixels.shape) / 255)
 
     sets: dict[str, Callable[[], Floats]] = {
         "uniform noise": uniform,
@@ -75,10 +79,10 @@ def unit_test_images(known: Sequence[Pixels]) -> Iterator[tuple[str, bytes]]:
         ),
         "horizontal stripes": lambda: stripes(many_colours(), upright=False),
         "vertical stripes": lambda: stripes(many_colours(), upright=True),
-        "smooth noise": lambda: smooth(None),
-        "smooth noise+": lambda: smooth((0, 1)),
+        "smooth noise": lambda: smooth(each_channel=False),
+        "smooth noise+": lambda: smooth(each_channel=True),
         "smooth colour": lambda: (
-            (smooth((0, 1)) - 0.5) * random.uniform(0.2, 0.6) + random.random(3)
+            (smooth(each_channel=True) - 0.5) * random.uniform(0.2, 0.6) + random.random(3)
         ),
         "pixel permutation": permuted,
         "smooth pixel permutation": lambda: _blur(permuted(), random.uniform(1, 8)),
@@ -91,7 +95,7 @@ def unit_test_images(known: Sequence[Pixels]) -> Iterator[tuple[str, bytes]]:
 
 
 def _to_image(levels: Floats) -> Image.Image:
-    return Image.fromarray((255 * levels.clip(0, 1)).round().astype(np.uint8))
+    return Image.fromarray((255 * levels + 0.5).clip(0, 255).astype(np.uint8))
 
 
 def _blur(levels: Floats, radius: float) -> Floats:
