@@ -24,7 +24,9 @@ app = typer.Typer(
 )
 
 DEVICE = Option(help="auto takes a CUDA GPU if there is one.")
-DTYPE = Option(help="auto takes the fastest float type that gives the gate's features.")
+DTYPE = Option(
+    help="auto takes the fastest float type that gives the gate's features. Only fit makes int8."
+)
 GateFile = Annotated[Path, Argument(metavar="GATE", help="A gate file.")]
 Data = Annotated[
     Path, Argument(metavar="DATA", help="Class folders, or a table or list of paths and labels.")
@@ -104,6 +106,9 @@ def fit(
         int | None, Option(min=16, max=4096, help="The input's side, if not the backbone's own.")
     ] = None,
     crop: Annotated[Crop | None, Option(help="How to crop, if not the backbone's way.")] = None,
+    fast: Annotated[
+        bool, Option("--fast", help="A smaller input and, on a CPU, int8. Shows what it costs.")
+    ] = False,
     device: Annotated[Device, DEVICE] = "auto",
     dtype: Annotated[Dtype, DTYPE] = "auto",
     ray: Ray = None,
@@ -130,6 +135,7 @@ def fit(
         shrinkage=cast(Any, shrinkage),
         image_size=image_size,
         crop=crop,
+        fast=fast,
         device=device,
         dtype=dtype,
         ray=ray,

@@ -4,7 +4,8 @@ from typing import Literal, TypeAlias
 
 Device: TypeAlias = Literal["auto", "cpu", "cuda"]
 FloatType: TypeAlias = Literal["fp32", "bf16", "fp16"]
-Dtype: TypeAlias = Literal["auto", FloatType]
+NumberType: TypeAlias = Literal[FloatType, "int8"]
+Dtype: TypeAlias = Literal["auto", NumberType]
 Crop: TypeAlias = Literal["center", "squash", "border"]
 RowFormat: TypeAlias = Literal["jsonl", "csv"]
 

@@ -38,7 +38,7 @@ def bare(tmp_path):
     return {
         "PATH": os.environ["PATH"],
         "HOME": str(tmp_path / "home"),
-        "PYTHONPATH": str(tmp_path),
+        "PYTHONPATH": os.pathsep.join(filter(None, [str(tmp_path), os.environ.get("PYTHONPATH")])),
         "ATTEMPTS": str(tmp_path / "attempts"),
     }
 
@@ -50,9 +50,10 @@ def test_the_watcher_sees_an_attempt(bare, tmp_path):
 
 
 @pytest.mark.usefixtures("gate_file")
-def test_nothing_is_attempted_with_the_backbone_at_hand(bare, train, tmp_path):
+@pytest.mark.parametrize("embedding", ["--embed-backbone", "--dtype=int8"])
+def test_nothing_is_attempted_with_the_backbone_at_hand(bare, train, tmp_path, embedding):
     gate, cached = tmp_path / "gate", bare | {"HF_HUB_CACHE": HF_HUB_CACHE}
-    options = [*SMALL_OPTIONS, "--embed-backbone"]
+    options = [*SMALL_OPTIONS, embedding]
     fitted = run("fit", train, "-o", gate, *options, prefix=ISOLATED, env=cached)
     assert fitted.returncode == 0, fitted.stderr
     shutil.rmtree(tmp_path / "home" / ".cache", ignore_errors=True)

@@ -25,7 +25,7 @@ def describe(info: GateInfo) -> list[tuple[str, str]]:
         (
             "Backbone",
             f"{info.backbone.name}, {preprocessing.width} x {preprocessing.height} px, "
-            f"{info.features} features, {calibration.dtype}",
+            f"{info.features} features, {calibration.dtype}" + " (CPU only)" * info.backbone.int8,
         ),
         ("Classes", f"{len(info.labels)}: {listing(info.labels)}"),
         ("Images", f"{sum(info.fit.images_per_class)} fitted"),

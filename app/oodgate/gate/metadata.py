@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
-from oodgate.options import FloatType
+from oodgate.options import NumberType
 from oodgate.vision.backbone import BackboneSpec
 from oodgate.vision.preprocessing import Preprocessing
 
@@ -29,7 +29,7 @@ class CalibrationFigures(BaseModel):
 
     source: Literal["folds", "validation"]
     images: int
-    dtype: FloatType
+    dtype: NumberType
     tpr: float
     threshold: float = Field(description="With `per_class`, what one for all would be.")
     per_class: bool

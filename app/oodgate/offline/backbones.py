@@ -62,7 +62,7 @@ class Found:
             images = {str(i): np.frombuffer(file, np.uint8) for i, file in enumerate(probes.images)}
             return {"features": probes.features, **images}
 
-        tensors = _remembered(["probes", backbone_key(self.backbone)], record)
+        tensors = remembered(["probes", backbone_key(self.backbone)], record)
         features = tensors["features"]
         return Probes([tensors[str(i)].tobytes() for i in range(len(features))], features)
 
@@ -97,7 +97,7 @@ def find_backbone(
 
     if files := _file_digests(name, checkpoint):
         key = ["backbone", name, image_size, crop, files]
-        tensors = _remembered(key, resolve, lambda: files == _file_digests(name, checkpoint))
+        tensors = remembered(key, resolve, lambda: files == _file_digests(name, checkpoint))
     else:
         tensors = resolve()
     spec, preprocessing, (head_size, head_labels, custom) = _pop_facts(tensors)
@@ -115,7 +115,7 @@ def weights_of(backbone: Backbone) -> Tensors:
 
         return _fitted_weights(backbone)
 
-    return backbone.weights or _remembered(["weights", backbone.spec.weights_digest], read)
+    return backbone.weights or remembered(["weights", backbone.spec.weights_digest], read)
 
 
 def linear_head(backbone: Backbone) -> tuple[NDArray[np.float64], NDArray[np.float64]] | None:
@@ -133,11 +133,11 @@ def linear_head(backbone: Backbone) -> tuple[NDArray[np.float64], NDArray[np.flo
         bias = np.zeros(len(weight)) if head.bias is None else head.bias.double().numpy(force=True)
         return {"weight": weight, "bias": bias}
 
-    head = _remembered(["head", backbone_key(backbone)], read)
+    head = {} if backbone.spec.int8 else remembered(["head", backbone_key(backbone)], read)
     return (head["weight"], head["bias"]) if "weight" in head else None
 
 
-def _remembered(
+def remembered(
     key: list[Any], compute: Callable[[], Tensors], still_true: Callable[[], bool] = lambda: True
 ) -> Tensors:
     shelf = Shelf("backbones", key_of(key, library_versions(), _code_digest()))
@@ -160,7 +160,7 @@ def _file_digests(name: str, checkpoint: Path | None) -> dict[str, str] | None:
 
         return _as_tensors(locate(name))
 
-    kind, location = _pop_facts(_remembered(["location", name], locate))
+    kind, location = _pop_facts(remembered(["location", name], locate))
     files = {"checkpoint": checkpoint} if checkpoint else {}
     try:
         if kind == "local-dir":

@@ -15,7 +15,7 @@ from oodgate.errors import BackboneError, ImageError, OodgateError, first_line
 from oodgate.offline.backbones import weights_of
 from oodgate.offline.feature_cache import computation
 from oodgate.offline.forward import Hashed, Outcome, forward
-from oodgate.options import Device, FloatType
+from oodgate.options import Device, NumberType
 from oodgate.vision.backbone import Backbone
 from oodgate.vision.pipeline import Pipeline
 from oodgate.vision.probes import Probes
@@ -104,7 +104,7 @@ class Worker:
         backbone: Any,
         probes: Probes,
         device: Device,
-        dtype: FloatType,
+        dtype: NumberType,
         expected: dict[str, str],
         variables: dict[str, str],
         logits: bool,

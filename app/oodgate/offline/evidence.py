@@ -10,7 +10,7 @@ from oodgate.gate.judge import Judge
 from oodgate.gate.metadata import CalibrationFigures
 from oodgate.gate.thresholds import CalibrationSet, Thresholds
 from oodgate.offline.features import Extracted
-from oodgate.options import FloatType
+from oodgate.options import NumberType
 from oodgate_detectors.arrays import Floats, Ints
 
 
@@ -34,7 +34,7 @@ class Evidence:
         return CalibrationSet(self.scores, self.predicted, self.hashes)
 
     def figures(
-        self, class_count: int, tpr: float, dtype: FloatType, *, per_class: bool
+        self, class_count: int, tpr: float, dtype: NumberType, *, per_class: bool
     ) -> CalibrationFigures:
         thresholds = Thresholds(self.calibration_set(), class_count, tpr, per_class=per_class)
         expected, low, high = thresholds.expected_tpr()

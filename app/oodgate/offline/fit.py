@@ -15,6 +15,8 @@ from oodgate.gate.metadata import FitFigures, Metadata
 from oodgate.offline import checks
 from oodgate.offline.backbones import find_backbone
 from oodgate.offline.estimate import estimate
+from oodgate.offline.fast import quicken
+from oodgate.offline.fast_cost import cost_findings
 from oodgate.offline.features import Extractor
 from oodgate.offline.fit_data import FitData
 from oodgate.offline.outlook import near_findings, outlier_findings, synthetic_finding
@@ -53,6 +55,7 @@ def fit(
     shrinkage: float | Literal["auto"] = "auto",
     image_size: int | None = None,
     crop: Crop | None = None,
+    fast: bool = False,
     device: Device = "auto",
     dtype: Dtype = "auto",
     ray: str | None = None,
@@ -67,20 +70,21 @@ def fit(
     files = FitData.read(Path(data), _path(val), _path(outliers), _path(root), tpr)
     files.require_enough(tpr)
 
-    found = find_backbone(
+    plain = find_backbone(
         backbone,
         checkpoint=_path(checkpoint),
         image_size=image_size,
         crop=crop,
         white_level=choose_white_level(sample.path for sample in files.train.samples),
     )
-    orders = candidate_orders(found, files.train.folder_labels, _path(labels))
-    backbone_saw_train = bool(orders or found.custom) and not unseen
+    orders = candidate_orders(plain, files.train.folder_labels, _path(labels))
+    backbone_saw_train = bool(orders or plain.custom) and not unseen
     if backbone_saw_train and not files.val:
         raise DataError(
             "the backbone may have been trained on these images, and would then reject most fresh "
             "ones: give images that it never saw with --val, or say that it saw none with --unseen"
         )
+    found = quicken(plain, files.train, device, dtype, fast=fast, resize=not image_size)
     pipeline, probes = found.start(device, dtype)
     spec, preprocessing = found.backbone.spec, found.backbone.preprocessing
     extractor = Extractor(pipeline, found.backbone, progress=progress, ray=ray)
@@ -101,7 +105,7 @@ def fit(
     # Again, now that unreadable files are out.
     files.require_enough(tpr)
 
-    head = material.head_weights(found.backbone) if recipe.reads_head_weights else None
+    head = material.head_weights(plain.backbone) if recipe.reads_head_weights else None
     training = material.training(recipe.shrinkage, head)
     parts = estimate(material, training, recipe.fit(training))
     trained_on = files.outliers if isinstance(parts.judge.detector, Learned) else None
@@ -141,6 +145,8 @@ def fit(
         *class_findings(gate, parts.evidence),
         *fit_findings(gate.info, files.train),
     ]
+    if fast or dtype == "int8":
+        findings += cost_findings(plain, found, extractor, material, progress=progress)
     if found.custom and found.head_size and not own_head:
         reason = f"the backbone's {found.head_size} classes are not these {training.class_count}"
         findings.append(("Head", f"{reason}, so a new head gives the labels"))

@@ -1,6 +1,5 @@
 """Extracted images, as the detectors take them."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -38,7 +37,7 @@ class Material:
             train.labels,
             logits=train.logits,
             head=head,
-            groups=_numbered([sample.group for sample in self.train.dataset.samples]),
+            groups=numbered_groups(self.train),
             shrinkage=shrinkage,
             # Folds cannot undo what the backbone itself learned from the images.
             validation=self.val_rows() if self.backbone_saw_train else None,
@@ -70,7 +69,8 @@ class Material:
         return head if np.abs(error).mean() <= LINEAR_TOLERANCE * logits.std() else None
 
 
-def _numbered(groups: Sequence[str | None]) -> Ints | None:
+def numbered_groups(images: Extracted) -> Ints | None:
+    groups = [sample.group for sample in images.dataset.samples]
     numbers: dict[str, int] = {}
     numbered = [numbers.setdefault(group, len(numbers)) if group else -1 for group in groups]
     return np.array(numbered) if numbers else None

@@ -84,10 +84,8 @@ def _fingerprint(path: Path) -> tuple[int, ...]:
 
 def _runs_on(content: GateContent, gate: Gate) -> bool:
     new, old = content.metadata, gate.info
-    dtype: str = new.calibration.dtype
     same = (new.backbone, new.preprocessing) == (old.backbone, old.preprocessing)
-    # An int8 gate has a model of its own, quantised on its own images.
-    if not same or dtype == "int8" or dtype != old.calibration.dtype:
+    if not same or new.calibration.dtype != old.calibration.dtype:
         return False
     check = partial(content.probes.reproduced_by, preprocessing=new.preprocessing)
     return gate.pipeline.borrow_lane(check)

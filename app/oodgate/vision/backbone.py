@@ -20,6 +20,8 @@ class BackboneSpec(BaseModel):
     pretrained_config: dict[str, Any]
     repository: str | None
     weights_digest: str
+    # Then the weights are a quantised model, which only OpenVINO runs.
+    int8: bool = False
 
 
 @dataclass(frozen=True, eq=False)

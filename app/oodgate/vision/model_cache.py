@@ -16,7 +16,7 @@ from oodgate.vision.openvino_runtime import core
 logger = logging.getLogger(__name__)
 
 # Raise this whenever `Network` or the conversion changes what a converted model computes.
-GRAPH_VERSION = 1
+GRAPH_VERSION = 2
 
 
 class CachedModel:

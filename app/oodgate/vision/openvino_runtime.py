@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import openvino as ov
 
-from oodgate.options import FloatType
+from oodgate.options import FloatType, NumberType
 from oodgate.vision.cores import thread_limit
 from oodgate.vision.decode import Pixels
 from oodgate.vision.preprocessing import Preprocessing
@@ -56,7 +56,7 @@ class OpenVinoRuntime:
         }
         compiled = core().compile_model(model, "CPU", settings)
         self.name = "OpenVINO on cpu"
-        self.dtype = dtype
+        self.dtype: NumberType = dtype
         self.lanes = int(compiled.get_property("OPTIMAL_NUMBER_OF_INFER_REQUESTS"))
         self.max_batch = 1
         self._idle: SimpleQueue[Any] = SimpleQueue()

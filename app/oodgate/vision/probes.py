@@ -15,6 +15,8 @@ from oodgate.vision.preprocessing import Preprocessing
 from oodgate.vision.runtime import Runtime
 
 LOWEST_COSINE = 0.995
+# The smallest difference between CPUs changes how int8 rounds in all later layers.
+LOWEST_INT8_COSINE = 0.97
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,8 +42,14 @@ class Probes:
         found = _features(self.images, runtime, preprocessing)
         if found.shape != self.features.shape or not np.isfinite(found).all():
             return False
-        lengths = np.linalg.norm(found, axis=1) * np.linalg.norm(self.features, axis=1)
-        return bool((np.vecdot(found, self.features) > LOWEST_COSINE * lengths).all())
+        lowest = LOWEST_INT8_COSINE if runtime.dtype == "int8" else LOWEST_COSINE
+        return bool((cosines(found, self.features) > lowest).all())
+
+
+def cosines(some: NDArray[np.float32], others: NDArray[np.float32]) -> NDArray[np.float32]:
+    """Row by row. A zero row has cosine 0."""
+    lengths = np.linalg.norm(some, axis=1) * np.linalg.norm(others, axis=1)
+    return np.asarray(np.vecdot(some, others) / np.where(lengths > 0, lengths, 1))
 
 
 def _features(

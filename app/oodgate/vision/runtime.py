@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from oodgate.options import FloatType
+from oodgate.options import NumberType
 from oodgate.vision.decode import Pixels
 
 
@@ -20,7 +20,7 @@ class Runtime(Protocol):
     """Up to `lanes` threads may call `run` at once, each with up to `max_batch` images."""
 
     name: str
-    dtype: FloatType
+    dtype: NumberType
     lanes: int
     max_batch: int
 

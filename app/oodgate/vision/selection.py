@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, get_args
 
 from oodgate.errors import BackboneError, OodgateError, first_line
-from oodgate.options import Device, Dtype, FloatType
+from oodgate.options import Device, Dtype, FloatType, NumberType
 from oodgate.vision.backbone import Backbone
 from oodgate.vision.decode import decode
 from oodgate.vision.probes import Probes
@@ -27,25 +27,36 @@ def open_runtime(
     *,
     device: Device = "auto",
     dtype: Dtype = "auto",
-    coarsest: FloatType = "bf16",
+    coarsest: NumberType = "bf16",
     network: "Network | None" = None,
 ) -> Runtime:
     """`auto` takes no type coarser than `coarsest`, whose noise the threshold has seen."""
     if device not in get_args(Device) or dtype not in get_args(Dtype):
-        raise OodgateError("device must be auto, cpu or cuda, and dtype auto, fp32, bf16 or fp16")
-    allowed = FINEST_LAST[FINEST_LAST.index(coarsest) :] if dtype == "auto" else (dtype,)
-    on_cuda = device != "cpu" and _has_cuda()
-    if device == "cuda" and not on_cuda:
-        raise BackboneError("torch finds no CUDA device: check the driver, or use --device cpu")
-    if on_cuda:
-        runtimes = batching_runtimes(backbone, probes, allowed, network, "cuda")
+        raise OodgateError(
+            "device must be auto, cpu or cuda, and dtype auto, fp32, bf16, fp16 or int8"
+        )
+    if backbone.spec.int8:
+        runtimes = _int8_runtimes(backbone, device, dtype)
+    elif dtype == "int8" or coarsest == "int8":
+        raise BackboneError("the gate has no int8 model: use --dtype auto, or fit one with int8")
     else:
-        runtimes = _cpu_runtimes(backbone, allowed, network)
+        allowed = FINEST_LAST[FINEST_LAST.index(coarsest) :] if dtype == "auto" else (dtype,)
+        if takes_cuda(device):
+            runtimes = batching_runtimes(backbone, probes, allowed, network, "cuda")
+        else:
+            runtimes = _cpu_runtimes(backbone, allowed, network)
     for runtime in runtimes:
         if probes.reproduced_by(runtime, backbone.preprocessing):
             return runtime
-    advice = "fit the gate again here" if dtype in ("auto", "fp32") else "use --dtype auto"
+    advice = "use --dtype auto" if dtype in ("bf16", "fp16") else "fit the gate again here"
     raise BackboneError(f"{backbone.spec.name} does not give the expected features here: {advice}")
+
+
+def takes_cuda(device: Device) -> bool:
+    on_cuda = device != "cpu" and _has_cuda()
+    if device == "cuda" and not on_cuda:
+        raise BackboneError("torch finds no CUDA device: check the driver, or use --device cpu")
+    return on_cuda
 
 
 def _has_cuda() -> bool:
@@ -78,6 +89,17 @@ def batching_runtimes(
         # A type that overflows on a plain image would have most images run twice.
         if not runtime.overflows or len(allowed) == 1:
             yield runtime
+
+
+def _int8_runtimes(backbone: Backbone, device: Device, dtype: Dtype) -> Iterator[Runtime]:
+    from oodgate.vision.int8 import int8_runtime
+
+    if device == "cuda" or dtype not in ("auto", "int8"):
+        raise BackboneError(
+            "this gate runs in int8 on a CPU only: leave out --device and --dtype, "
+            "or fit it again with --dtype bf16"
+        )
+    yield int8_runtime(backbone)
 
 
 def _cpu_runtimes(

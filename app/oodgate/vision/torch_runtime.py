@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from oodgate.errors import BackboneError, first_line
-from oodgate.options import FloatType
+from oodgate.options import FloatType, NumberType
 from oodgate.vision.decode import Pixels
 from oodgate.vision.network import Network
 from oodgate.vision.runtime import Outputs
@@ -28,7 +28,7 @@ class TorchRuntime:
         self, network: Network, device: str, dtype: FloatType, sizes: Sequence[int] = CPU_SIZES
     ) -> None:
         self.name = f"torch on {device}"
-        self.dtype = dtype
+        self.dtype: NumberType = dtype
         self.lanes = 1
         self.max_batch = max(sizes)
         self.overflows = 0
