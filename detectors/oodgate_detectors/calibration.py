@@ -22,6 +22,14 @@ def rows_needed(tpr: float) -> int:
     return math.ceil(1 / _reject_share(tpr)) - 1
 
 
+def _tpr_at(rank: float, count: int) -> tuple[float, float, float]:
+    from scipy.special import betaincinv
+
+    above = count + 1 - rank
+    low, high = betaincinv(above, rank, [0.025, 0.975])
+    return float(above / (count + 1)), float(low), float(high)
+
+
 class Calibration:
     """A fresh score reaches the k-th smallest of n with probability `1 - k / (n + 1)`."""
 
@@ -52,12 +60,7 @@ class Calibration:
 
     def expected_tpr(self, tpr: float) -> tuple[float, float, float]:
         """The mean and 95% interval of the TPR on fresh rows, which is Beta(n + 1 - k, k)."""
-        from scipy.special import betaincinv
-
-        rank = self._rank(tpr)
-        above = len(self.scores) + 1 - rank
-        low, high = betaincinv(above, rank, [0.025, 0.975])
-        return above / (above + rank), float(low), float(high)
+        return _tpr_at(self._rank(tpr), len(self.scores))
 
 
 class ClassCalibration:
@@ -73,12 +76,11 @@ class ClassCalibration:
         shared, classes = Calibration(scores).scores, np.asarray(predicted)
         enough = min(math.ceil(2 / _reject_share(tpr)) - 1, len(shared))
         self.classes: list[Calibration] = []
-        for label in range(class_count):
-            own = np.asarray(scores)[classes == label]
+        self._own = [np.asarray(scores)[classes == label] for label in range(class_count)]
+        for own in self._own:
             lacking = max(0, enough - len(own))
             ranks = np.arange(1, lacking + 1) * (len(shared) + 1) // (lacking + 1)
             self.classes.append(Calibration(np.r_[own, shared[ranks - 1]]))
-        self._shares = np.bincount(classes, minlength=class_count) / len(shared)
 
     def thresholds(self, tpr: float) -> Floats:
         """(K,): accept a score at or above that of its predicted class."""
@@ -87,8 +89,12 @@ class ClassCalibration:
         return np.array([calibration.threshold(tpr) for calibration in self.classes])
 
     def expected_tpr(self, tpr: float) -> tuple[float, float, float]:
-        """The mean and 95% interval over all classes, whose errors are independent."""
-        means, lows, highs = np.array([each.expected_tpr(tpr) for each in self.classes]).T
-        mean = float(self._shares @ means)
-        reach = float(np.linalg.norm(self._shares * (highs - lows) / 2))
-        return mean, max(0.0, mean - reach), min(1.0, mean + reach)
+        """The mean and 95% interval over all classes, from the scores that each would reject.
+
+        Borrowed scores say nothing of a class's own TPR, so only its own are counted.
+        """
+        rejected, count = 0.0, sum(map(len, self._own))
+        for own, each in zip(self._own, self.classes, strict=True):
+            lowest = min(int(np.sum(own <= each.threshold(tpr))), each._rank(tpr))
+            rejected += lowest * len(each.scores) / (len(each.scores) + 1)
+        return _tpr_at(rejected * (count + 1) / count, count)

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy.stats import norm
 
 from oodgate_detectors import Calibration, ClassCalibration, DetectorError, rows_needed
 
@@ -47,3 +48,14 @@ def test_each_class_gets_its_own_threshold_and_a_thin_one_the_shared():
     assert calibration.expected_tpr(0.95)[0] == pytest.approx(0.95, abs=0.001)
     with pytest.raises(DetectorError, match=r"highest possible is 0\.975"):
         calibration.thresholds(0.999)
+
+
+@pytest.mark.parametrize(("classes", "each", "spread"), [(10, 4, 0), (40, 20, 3), (5, 50, 1)])
+def test_the_interval_by_class_holds_where_classes_borrow_scores(classes, each, spread):
+    random, labels, held = np.random.default_rng(0), np.arange(classes).repeat(each), []
+    for _ in range(200):
+        centres = random.normal(0, spread, classes)
+        found = ClassCalibration(random.normal(centres[labels]), labels, classes, 0.95)
+        _, low, high = found.expected_tpr(0.95)
+        held.append(low <= norm.sf(found.thresholds(0.95), centres).mean() <= high)
+    assert 0.9 <= np.mean(held) < 1
