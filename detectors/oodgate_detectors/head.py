@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from oodgate_detectors.arrays import Floats, dot_rows, feature_rows
+from oodgate_detectors.errors import DetectorError
 from oodgate_detectors.gaussians import ClassGaussians
 from oodgate_detectors.probabilities import MOST_LOGITS, fit_temperature, log_loss
 from oodgate_detectors.rows import Rows
@@ -24,6 +25,13 @@ class Head:
     weight: Floats
     bias: Floats
     unit: bool = False
+
+    def __post_init__(self) -> None:
+        for name in ("weight", "bias"):
+            values = np.asarray(getattr(self, name), np.float64)
+            if not np.isfinite(values).all():
+                raise DetectorError(f"the head's {name} is not finite (NaN)")
+            object.__setattr__(self, name, values)
 
     @classmethod
     def discriminant(cls, gaussians: ClassGaussians, shrinkage: float, temperature: float) -> Self:

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from oodgate_detectors.arrays import Ints, Stored
+from oodgate_detectors.arrays import Ints, Stored, blocks
 from oodgate_detectors.errors import DetectorError
 
 
@@ -37,6 +37,10 @@ class Rows:
         outputs = None if logits is None else np.asarray(logits)
         if outputs is not None and (outputs.ndim != 2 or len(outputs) != len(rows)):
             raise DetectorError(f"logits must have shape ({len(rows)}, K), not {outputs.shape}")
+        if outputs is not None and not all(
+            np.isfinite(outputs[b]).all() for b in blocks(len(rows))
+        ):
+            raise DetectorError("a logit is not finite (NaN), so its row has no score")
         return cls(rows, classes.astype(np.int64), outputs, np.arange(len(rows)))
 
     @classmethod

@@ -77,14 +77,19 @@ class Training:
 
     def _check_shapes(self, rows: Rows, groups: ArrayLike | None) -> None:
         classes, width = self.class_count, self.width
-        if groups is not None and np.shape(groups) != (len(rows),):
-            raise DetectorError("give one group number for each feature row")
+        if groups is not None and (
+            np.shape(groups) != (len(rows),) or np.asarray(groups).dtype.kind not in "iu"
+        ):
+            raise DetectorError("give one integer group number for each feature row")
+        others = self.validation, self.outliers, self.far
+        if not all(isinstance(part, Rows | None) for part in others):
+            raise DetectorError("give validation, outliers and far as Rows.of(features)")
         if (head := self._own_head) and (head.weight.shape, len(head.bias)) != (
             (classes, width),
             classes,
         ):
             raise DetectorError(f"the head needs a weight ({classes}, {width}) and a bias to match")
-        for part in filter(None, (rows, self.validation, self.outliers, self.far)):
+        for part in filter(None, (rows, *others)):
             if part.features.shape[1] != width:
                 raise DetectorError(f"all features must be {width} wide")
             if part.logits is not None and part.logits.shape[1] != classes:

@@ -57,10 +57,10 @@ def test_tiny_data_scores_or_says_why(kind, classes):
     try:
         detector = kind.fit(data)
     except DetectorError as error:
-        assert (classes, str(error)) == (
-            1,
-            f"{kind.name} compares classes, so it needs at least two",
-        )
+        assert (classes, str(error).split(":")[0]) in [
+            (1, f"{kind.name} compares classes, so it needs at least two"),
+            (5, "learned+ needs 5 images in most classes"),
+        ]
     else:
         assert np.isfinite(np.r_[detector.score(QUERIES), detector.held_out_scores(data)]).all()
 

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from oodgate_detectors import (
+    DETECTORS,
     DetectorError,
     Head,
     MahalanobisPlusPlus,
@@ -13,6 +14,7 @@ from oodgate_detectors import (
     fold,
     fold_assignment,
 )
+from tests.detectors import network
 from tests.helpers import blobs
 
 
@@ -61,7 +63,7 @@ FEATURES, LABELS = blobs()
         ({"shrinkage": 2}, "from 0 to 1"),
         ({"logits": FEATURES}, "6 classes"),
         ({"head": Head(FEATURES[:5], np.zeros(5))}, "the head needs"),
-        ({"groups": [1, 2]}, "one group number"),
+        ({"groups": [1, 2]}, "integer group number"),
         ({"outliers": Rows.of(FEATURES[:, :5])}, "24 wide"),
         ({"validation": Rows.of(FEATURES)}, "need labels"),
     ],
@@ -69,3 +71,44 @@ FEATURES, LABELS = blobs()
 def test_bad_data_is_refused(changes, phrase):
     with pytest.raises(DetectorError, match=phrase):
         Training(**{"features": FEATURES, "labels": LABELS} | changes)
+
+
+def test_a_head_may_be_in_half_precision_or_a_list():
+    def scores(*head):
+        training = Training(network.FEATURES, network.LABELS, head=Head(*head))
+        return DETECTORS["vim"].fit(training).score(network.QUERIES)
+
+    half = network.W.astype(np.float16)
+    np.testing.assert_allclose(
+        scores(half, network.B.tolist()), scores(half.astype(float), network.B)
+    )
+
+
+@pytest.mark.parametrize(
+    ("given", "phrase"),
+    [
+        (lambda: {"logits": np.full((480, 6), np.nan)}, "logit is not finite"),
+        (lambda: {"head": Head(network.W * np.nan, network.B)}, "weight is not finite"),
+        (lambda: {"groups": ["monday", "friday"] * 240}, "integer group"),
+        (lambda: {"outliers": network.OUTLIERS}, "Rows.of"),
+    ],
+)
+def test_wrong_extras_are_named(given, phrase):
+    with pytest.raises(DetectorError, match=phrase):
+        Training(network.FEATURES, network.LABELS, **given())
+
+
+def test_the_learned_gate_keeps_its_tpr_on_small_classes_or_refuses_them():
+    random = np.random.default_rng(0)
+    centres = random.normal(1, 0.3, (13, 400))
+
+    def draw(labels):
+        return random.normal(centres[labels], 0.6), labels
+
+    outliers = Rows.of(draw(np.arange(10, 13).repeat(10))[0])
+    training = Training(*draw(np.arange(10).repeat(5)), outliers=outliers)
+    detector = DETECTORS["learned+"].fit(training)
+    fresh = detector.score(draw(np.arange(10).repeat(50))[0])
+    assert np.mean(fresh >= detector.calibrate(training).threshold(0.95)) > 0.9
+    with pytest.raises(DetectorError, match="5 images in most classes"):
+        DETECTORS["learned+"].fit(Training(*draw(np.arange(10).repeat(3)), outliers=outliers))

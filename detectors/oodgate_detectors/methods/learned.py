@@ -58,13 +58,18 @@ class Learned(LogitDetector):
     def _examples(cls, training: Training) -> tuple[list[Floats], Floats]:
         """The inputs of each fold's known rows, and of the outliers."""
 
-        def inputs(data: Training, rows: Rows | None) -> Floats:
-            assert rows is not None
-            return cls._reader(data)._inputs(feature_rows(rows.features), data.logits(rows))
+        def inputs(data: Training, *parts: Rows) -> list[Floats]:
+            rows = Rows.join(parts)
+            joined = cls._reader(data)._inputs(feature_rows(rows.features), data.logits(rows))
+            return np.split(joined, [len(parts[0])])
 
         def compute() -> tuple[list[Floats], Floats]:
-            known = [inputs(*split) for split in training.held_out]
-            return known, inputs(training, training.outliers)
+            assert training.outliers
+            outliers, splits = training.outliers, training.held_out
+            # Both sides go through the same fits, or it would learn to tell the fits apart.
+            pairs = (inputs(*split, outliers[n :: len(splits)]) for n, split in enumerate(splits))
+            known, unknown = zip(*pairs, strict=True)
+            return list(known), np.concatenate(unknown)
 
         return training.remember((cls.name, "examples"), compute)
 

@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from oodgate_detectors.arrays import EPSILON, Floats, largest
+from oodgate_detectors.errors import DetectorError
 from oodgate_detectors.methods.contrast import Contrast
 from oodgate_detectors.methods.learned import Learned
 from oodgate_detectors.methods.mahalanobis_plus_plus import MahalanobisPlusPlus
@@ -15,6 +16,8 @@ from oodgate_detectors.probabilities import energy, softmax
 from oodgate_detectors.training import Training
 
 TOP_CLASSES = 3
+# With fewer, a fold's distances are too unlike the whole fit's to learn from.
+FEWEST_A_CLASS = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +35,11 @@ class LearnedPlus(Learned):
 
     @classmethod
     def _reader(cls, training: Training) -> Self:
+        if np.median(training.whole.counts) < FEWEST_A_CLASS and not training.validation:
+            raise DetectorError(
+                f"{cls.name} needs {FEWEST_A_CLASS} images in most classes: add images, or use "
+                "another detector"
+            )
         return cls(
             training.head, None, MahalanobisPlusPlus.fit(training).metric, Margin.fit(training)
         )
