@@ -13,7 +13,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oodgate.errors import DataError, ImageError
-from oodgate.offline.folders import UNREAD_SUFFIXES, absolute, image_files, list_folder, subfolders
+from oodgate.offline.folders import (
+    UNREAD_SUFFIXES,
+    absolute,
+    has_image_suffix,
+    image_files,
+    list_folder,
+    subfolders,
+)
 from oodgate.offline.hashing import content_hashes
 from oodgate.offline.labels import normalise_label
 from oodgate.offline.splits import Split, count_classes, extra_folders, split_folders, split_named
@@ -106,6 +113,8 @@ def read_dataset(
     if os.path.isdir(source):  # noqa: PTH112  Path.is_dir can raise.
         files, advice = _list_folders(dataset, split, labelled=labelled), ""
     elif os.path.isfile(source):  # noqa: PTH113
+        if has_image_suffix(source.name):
+            raise DataError(f"{source} is one image: give its folder, or a table that lists it")
         files = _list_table(dataset, open_table(source, root), split, labelled=labelled)
         advice = ". Check the paths, or give the folder where they start with --root"
     else:

@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from oodgate.errors import DataError
+from oodgate.gate.describe import listing
 from oodgate.offline import checks
 from oodgate.offline.dataset import Dataset, has_split, read_dataset
 from oodgate_detectors import rows_needed
@@ -39,6 +40,11 @@ class FitData:
                 raise DataError(f"every image in {val} is also fitted: give --val separate images")
             else:
                 notes.append(f"calibrated on {held_out.root if val else 'the val split'}")
+                if shared := _groups(train) & _groups(held_out):
+                    notes.append(
+                        f"its groups {listing(sorted(shared), 5)} are also fitted, so new groups "
+                        "will be rejected more often than asked"
+                    )
         if has_split(data, "test") and val != data:
             notes.append("the test split is not fitted")
         unknown = read_dataset(outliers, root=root, labelled=False) if outliers else None
@@ -54,3 +60,7 @@ class FitData:
     def require_enough(self, tpr: float) -> None:
         checks.require_enough_to_calibrate(self.val or self.train, tpr)
         checks.require_two_a_class(self.train, self.train.folder_labels)
+
+
+def _groups(dataset: Dataset) -> set[str]:
+    return {sample.group for sample in dataset.samples if sample.group}

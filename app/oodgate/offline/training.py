@@ -30,7 +30,9 @@ class Material:
     outliers: Extracted | None = None
     synthetic: Outputs | None = None
 
-    def training(self, shrinkage: float | None = None, head: Head | None = None) -> Training:
+    def training(
+        self, shrinkage: float | None, head: Head | None, *, needs_threshold: bool = True
+    ) -> Training:
         train = self.rows(self.train.outputs, self.train.classes(self.labels))
         training = Training(
             train.features,
@@ -44,7 +46,7 @@ class Material:
             outliers=self.rows(self.outliers.outputs) if self.outliers else None,
             far=self.rows(self.synthetic) if self.synthetic else None,
         )
-        if len(confined := training.folds.one_group_classes) and not self.val:
+        if len(confined := training.folds.one_group_classes) and needs_threshold and not self.val:
             raise DataError(
                 f"all images of {listing([self.labels[index] for index in confined])} are in one "
                 "group, so none can be held out: add a second group, or give --val"

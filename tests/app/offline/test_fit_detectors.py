@@ -108,3 +108,12 @@ def test_a_root_of_splits_and_a_table_of_groups(tmp_path):
     (tmp_path / "table.csv").write_text("\n".join(["path,label,group", *rows]))
     with pytest.raises(DataError, match="one, zero are in one group"):
         oodgate.fit(tmp_path / "table.csv", **SMALL)
+
+
+def test_groups_on_both_sides_of_a_split_are_named(tmp_path):
+    files = files_in(write_digits(tmp_path, 0, 20, [0, 1]))
+    rows = [
+        f"{f},{f.parent.name},day{n % 3},{'val' if n % 2 else 'train'}" for n, f in enumerate(files)
+    ]
+    (tmp_path / "table.csv").write_text("\n".join(["path,label,group,split", *rows]))
+    assert "day0, day1, day2 are also fitted" in str(oodgate.fit(tmp_path / "table.csv", **SMALL))

@@ -14,12 +14,18 @@ from oodgate_detectors import (
     MahalanobisPlusPlus,
     Training,
     choose_detector,
+    rows_needed,
 )
 
 
 def rivals(
     info: GateInfo, material: Material, training: Training, known: Scored, unknown: Sequence[Scored]
 ) -> Iterator[Rival]:
+    tpr = info.calibration.tpr
+    # No fold is new to a backbone that was trained on it, nor to the rest of its own group.
+    familiar = info.fit.backbone_saw_images or len(training.folds.one_group_classes)
+    calibrates = not familiar and training.counts.sum() >= rows_needed(tpr)
+
     def measure(name: str, kind: type[Detector], note: str = "", **options: Any) -> Rival:
         try:
             detector = kind.fit(training, **options)
@@ -27,9 +33,7 @@ def rivals(
                 detector.score_rows(material.rows(each.images.outputs))
                 for each in (known, *unknown)
             )
-            # No fold is new to a backbone that was trained on it.
-            seen = info.fit.backbone_saw_images
-            limit = None if seen else detector.calibrate(training).threshold(info.calibration.tpr)
+            limit = detector.calibrate(training).threshold(tpr) if calibrates else None
             sets = [
                 unknown_set(
                     u.name, u.images, known_scores, s, None if limit is None else s >= limit
@@ -37,9 +41,11 @@ def rivals(
                 for u, s in zip(unknown, scores, strict=True)
             ]
         except DetectorError as error:
-            return Rival(detector=name, note=str(error))
-        tpr = None if limit is None else Figure.share_of(known_scores >= limit)
-        return Rival(detector=name, note=note, tpr=tpr, unknown=sets)
+            return Rival(
+                detector=name, note=str(error) if name in str(error) else f"{name}: {error}"
+            )
+        kept = None if limit is None else Figure.share_of(known_scores >= limit)
+        return Rival(detector=name, note=note, tpr=kept, unknown=sets)
 
     chosen = choose_detector(training)
     for name, kind in DETECTORS.items():

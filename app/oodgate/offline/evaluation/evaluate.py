@@ -74,7 +74,8 @@ def evaluate(
             synthetic=run_unit_tests(train, extractor, info.preprocessing, logits=own_head)[1],
         )
         shrinkage = info.detector.shrinkage if info.detector.shrinkage_given else None
-        training = material.training(shrinkage, material.head_weights(content.backbone))
+        head = material.head_weights(content.backbone)
+        training = material.training(shrinkage, head, needs_threshold=False)
         found = rivals(info, material, training, known, unknown)
         comparison = sorted(found, key=lambda rival: rival.mean_fpr95)
     skipped = skipped_files(list(filter(None, [known_set, *unknown_sets, train_set, outlier_set])))
@@ -123,6 +124,8 @@ def _read(
         checks.require_known_labels(dataset, labels)
     if train:
         checks.require_two_a_class(train, labels)
+    if train and outliers:
+        checks.leave_out_shared(outliers, train.hashes, "among the known images of --compare")
     compared = [dataset.hashes for dataset in (train, outliers) if dataset]
     for dataset in (known, *unknown):
         checks.leave_out_shared(dataset, content.fitted_hashes, "among the gate's fitted images")

@@ -95,6 +95,16 @@ def test_a_few_fitted_images_are_left_out_and_named(gate_file, tmp_path):
     assert "Skipped 1 (also among the gate's fitted images)" in result.stdout
 
 
+def test_classes_of_one_group_are_compared_without_a_threshold(gate_file, fresh, unknown, tmp_path):
+    files = files_in(write_digits(tmp_path, 0, 5))
+    rows = [f"{file},{file.parent.name},{file.parent.name}" for file in files]
+    (tmp_path / "table.csv").write_text("\n".join(["path,label,group", *rows]))
+    sets = ["--known", fresh, "--unknown", unknown, "--compare", tmp_path / "table.csv"]
+    best = json.loads(run("evaluate", gate_file, *sets, "--json").stdout)["comparison"][0]
+    assert best["tpr"] is None
+    assert best["unknown"][0]["auroc"]["value"] > 0.6
+
+
 def test_refusals(gate_file, train, fresh, unknown, tmp_path):
     (tmp_path / "empty").mkdir()
     shutil.copy(gate_file, tmp_path / "gate")
@@ -105,6 +115,11 @@ def test_refusals(gate_file, train, fresh, unknown, tmp_path):
         (["--known", fresh, "--unknown", fresh / "one"], "among the known images"),
         (["--known", fresh, "--unknown", unknown, "--compare", fresh], "fitted by --compare"),
         (["--known", fresh, "--compare", train], "add --unknown"),
+        (
+            ["--known", fresh, "--unknown", unknown, "--compare", train, "--outliers", train],
+            "known images of",
+        ),
+        (["--known", fresh, "--unknown", files_in(unknown)[0]], "is one image"),
         (["--known", fresh, "--report", tmp_path / "gate"], "not an HTML file"),
     ]:
         assert_refused(run("evaluate", gate_file, *options), phrase)
