@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oodgate.gate.gate import Gate
+from oodgate.offline.report import FEWEST_TO_JUDGE
 from oodgate.offline.training import Material
 from oodgate.vision.runtime import Outputs
 from oodgate_detectors import Training, choose_detector, foresee
@@ -22,7 +23,8 @@ def near_findings(gate: Gate, material: Material, training: Training) -> list[tu
     heading, detector = "Near unknowns", gate.scorer.judge.detector
     if material.own_head or material.backbone_saw_train:
         return [(heading, "not estimated, since the backbone has learned every class here")]
-    if not (own := foresee(type(detector), training, **detector.options)):
+    judged = np.sum(training.counts >= FEWEST_TO_JUDGE) >= FEWEST_CLASSES
+    if not (own := foresee(type(detector), training, **detector.options) if judged else None):
         lack = (
             f"{FEWEST_CLASSES} classes" if training.class_count < FEWEST_CLASSES else "more images"
         )

@@ -117,3 +117,8 @@ def test_groups_on_both_sides_of_a_split_are_named(tmp_path):
     ]
     (tmp_path / "table.csv").write_text("\n".join(["path,label,group,split", *rows]))
     assert "day0, day1, day2 are also fitted" in str(oodgate.fit(tmp_path / "table.csv", **SMALL))
+
+
+def test_classes_of_two_images_foretell_nothing(tmp_path):
+    write_digits(write_digits(tmp_path, 0, 20, [0, 1]), 0, 2, [2, 3])
+    assert "not estimated, which needs more images" in str(oodgate.fit(tmp_path, **SMALL))
