@@ -84,6 +84,9 @@ def fit(
             "the backbone may have been trained on these images, and would then reject most fresh "
             "ones: give images that it never saw with --val, or say that it saw none with --unseen"
         )
+    if orders and dtype == "auto" and not fast:
+        # Half precision would change the label of an image that lies near a boundary.
+        dtype = "fp32"
     found = quicken(plain, files.train, device, dtype, fast=fast, resize=not image_size)
     pipeline, probes = found.start(device, dtype)
     spec, preprocessing = found.backbone.spec, found.backbone.preprocessing
@@ -108,7 +111,9 @@ def fit(
     head = material.head_weights(plain.backbone) if recipe.reads_head_weights else None
     training = material.training(recipe.shrinkage, head)
     parts = estimate(material, training, recipe.fit(training))
-    trained_on = files.outliers if isinstance(parts.judge.detector, Learned) else None
+    fitted = [files.train, files.outliers if isinstance(parts.judge.detector, Learned) else None]
+    if backbone_saw_train and parts.judge.detector.learns_from_held_out:
+        fitted.append(files.val)
     metadata = Metadata(
         labels=material.labels,
         backbone=spec,
@@ -129,7 +134,7 @@ def fit(
         judge=parts.judge,
         weibulls=parts.weibulls,
         calibration=parts.evidence.calibration_set(),
-        fitted_hashes=np.concatenate([part.hashes for part in (files.train, trained_on) if part]),
+        fitted_hashes=np.concatenate([part.hashes for part in fitted if part]),
         probes=probes,
         weights=found.weights() if embed_backbone or not spec.repository else None,
     ).seal()

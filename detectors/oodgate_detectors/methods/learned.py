@@ -21,6 +21,7 @@ class Learned(LogitDetector):
     """A perceptron's log odds, from `p`. It learns from held-out known images and from outliers."""
 
     name = "learned"
+    learns_from_held_out = True
 
     perceptron: Perceptron | None
 

@@ -43,6 +43,7 @@ class OpenMax(LogitDetector):
     """
 
     name = "openmax"
+    learns_from_held_out = True
 
     metric: Metric | None
     centroids: Floats

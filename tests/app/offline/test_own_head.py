@@ -9,7 +9,7 @@ from safetensors.numpy import load_file
 
 import oodgate
 from oodgate import DataError
-from tests.helpers import NAMES, SMALL, accepted_share, files_in, write_digits
+from tests.helpers import NAMES, SMALL, accepted_share, assert_refused, files_in, run, write_digits
 
 HEAD_ORDER = NAMES[:5]
 
@@ -54,7 +54,8 @@ def options(folder, model):
 
 
 def test_keeps_its_labels_and_its_tpr(folder, model, options, val, fresh, tmp_path, monkeypatch):
-    oodgate.fit(folder / "train", tmp_path / "gate", val=val, dtype="fp32", **options)
+    oodgate.fit(folder / "train", tmp_path / "gate", val=val, **options)
+    assert oodgate.Gate.load(tmp_path / "gate").info.calibration.dtype == "fp32"
     assert "backbone/fc.weight" in load_file(tmp_path / "gate")
     assert b"model.pth" not in (tmp_path / "gate").read_bytes()
     monkeypatch.setenv("OODGATE_CACHE_DIR", str(tmp_path))
@@ -65,6 +66,12 @@ def test_keeps_its_labels_and_its_tpr(folder, model, options, val, fresh, tmp_pa
     assert [verdict.label for verdict in verdicts] == expected
     assert 0.91 <= accepted_share(verdicts) <= 0.99
     assert np.median([verdict.scores["openmax"] for verdict in verdicts]) > 0.8
+
+
+def test_images_that_the_detector_learned_from_set_no_new_threshold(folder, options, val, tmp_path):
+    oodgate.fit(folder / "train", tmp_path / "gate", val=val, detector="openmax", **options)
+    result = run("calibrate", tmp_path / "gate", val, "-o", tmp_path / "gate")
+    assert_refused(result, "fitted on 250 of these")
 
 
 def test_val_or_unseen_is_required(folder, options):
