@@ -31,7 +31,11 @@ class Material:
     synthetic: Outputs | None = None
 
     def training(
-        self, shrinkage: float | None, head: Head | None, *, needs_threshold: bool = True
+        self,
+        shrinkage: float | None = None,
+        head: Head | None = None,
+        *,
+        needs_threshold: bool = True,
     ) -> Training:
         train = self.rows(self.train.outputs, self.train.classes(self.labels))
         training = Training(

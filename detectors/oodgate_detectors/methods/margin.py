@@ -19,14 +19,14 @@ from oodgate_detectors.training import Training
 # A trial, which tries every shrinkage, makes do with fewer than a fit.
 TYPICAL_ROWS, TRIED_TYPICAL_ROWS = 20_000, 2000
 # A class that the others all but hide would otherwise magnify every image's margin.
-LEAST_TYPICAL_SHARE = 0.25
+LEAST_TYPICAL_SHARE = 0.4
 
 
 @dataclass(frozen=True, eq=False)
 class Margin(DistanceDetector):
     """`max g_c / t_c`, which is near 1 for a typical image and near 0 for a strange one.
 
-    `g_c = 1 - d_c / (mean of the other d)`, and `t_c` is its mean over class c's own images.
+    `g_c = 1 - d_c / (mean of the other d)`, and `t_c` is what fresh images of class c give.
     The distances are Mahalanobis++'s on `u - centre`, where `centre` is the mean of the `m_c`.
     """
 
@@ -71,9 +71,14 @@ class Margin(DistanceDetector):
         rows = training.sample_of(most)
         distances = cls.space(training).distances(rows.features)
 
+        # A row has pulled its class's mean toward itself. A fresh one lies this much farther.
+        sizes, own = training.counts, (np.arange(len(rows)), rows.labels)
+        growth = ((sizes + 1) / np.maximum(sizes - 1, 1))[rows.labels]
+
         def typical(shrinkage: float) -> Floats:
-            own = 1 - ratios(distances(shrinkage))[np.arange(len(rows)), rows.labels]
-            means = np.bincount(rows.labels, own) / np.bincount(rows.labels)
+            fresh = distances(shrinkage)
+            fresh[own] *= growth
+            means = np.bincount(rows.labels, 1 - ratios(fresh)[own]) / np.bincount(rows.labels)
             return np.asarray(np.maximum(means, LEAST_TYPICAL_SHARE * np.median(np.abs(means))))
 
         return typical

@@ -52,11 +52,11 @@ def margins(queries):
     centre = means_of(UNIT).mean(axis=0)
     rows = normalize(UNIT - centre)
 
-    def gains(x):
-        d = distances(x, rows)
+    def gains(x, label=None):
+        d = distances(x, rows) * np.where(np.arange(6) == label, 81 / 79, 1)
         return np.array([1 - d[c] / np.delete(d, c).mean() for c in range(6)])
 
-    typical = np.diag(means_of(np.array([gains(row) for row in rows])))
+    typical = np.diag(means_of(np.array(list(map(gains, rows, LABELS)))))
     return [max(gains(x) / typical) for x in normalize(normalize(queries) - centre)]
 
 
