@@ -65,7 +65,16 @@ class Server:
             raise
         self.start_seconds = time.monotonic() - started
 
+    def pause(self) -> None:
+        """An idle server may still poll, which would slow whichever has its turn."""
+        os.killpg(self.process.pid, signal.SIGSTOP)
+
+    def resume(self) -> None:
+        with suppress(ProcessLookupError):
+            os.killpg(self.process.pid, signal.SIGCONT)
+
     async def stop(self) -> None:
+        self.resume()
         self.process.terminate()
         try:
             await asyncio.to_thread(self.process.wait, STOP_SECONDS)

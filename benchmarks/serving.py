@@ -100,6 +100,7 @@ async def measure(
         for stack, tuning in chosen.items():
             server = await running.enter_async_context(launcher.server(stack, tuning))
             await load(server.port, base, options.connections[0], WARM_UP_SECONDS)
+            server.pause()
             servers[stack] = server
             rows.append((stack, tuning or "defaults", f"{server.start_seconds:.1f}"))
         print_table(f"{launcher.backbone}: start-up", ["Stack", "Settings", "Seconds"], rows)
@@ -107,8 +108,10 @@ async def measure(
             runs: dict[str, list[Run]] = {stack: [] for stack in servers}
             # In short turns, so that a noisy neighbour slows all alike.
             for _, stack in product(range(options.rounds), servers):
-                port = servers[stack].port
-                runs[stack].append(await load(port, inputs[kind], connections, options.seconds))
+                (server := servers[stack]).resume()
+                requests = inputs[kind]
+                runs[stack].append(await load(server.port, requests, connections, options.seconds))
+                server.pause()
             title = f"{launcher.backbone}: {kind}, connections: {connections}"
             print_comparison(title, runs, servers)
 

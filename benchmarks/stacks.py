@@ -36,12 +36,14 @@ def tunings(stack: str, device: str) -> list[Tuning | None]:
         return [None]
     else:
         workers, batches = [cores, cores + 1, 1], [4, 1, 8]
+    if stack == "litserve-timm-half" and device == "cpu":
+        batches = [8, 4, 1]
     # OpenVINO gains nothing from batches on a CPU, and oodgate forms its own.
     batches = batches if stack.startswith("litserve-timm") else [1]
     found = [Tuning(n, max(1, cores // n), batch) for n, batch in product(workers, batches)]
     if stack == "fastapi-timm":
         # Its requests already run side by side, on a pool of threads.
-        found.insert(0, Tuning(1, 1, 1))
+        found = [Tuning(cores + 1, 1, 1), Tuning(1, 1, 1), *found]
     return list(dict.fromkeys(found))
 
 
