@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 
 from oodgate.errors import BackboneError
-from oodgate.vision.decode import decode
 from oodgate.vision.preprocessing import Preprocessing
 from oodgate.vision.runtime import Runtime
 
@@ -55,6 +54,9 @@ def cosines(some: NDArray[np.float32], others: NDArray[np.float32]) -> NDArray[n
 def _features(
     images: Sequence[bytes], runtime: Runtime, preprocessing: Preprocessing
 ) -> NDArray[np.float32]:
+    # Only here, so that `inspect` loads no decoder.
+    from oodgate.vision.decode import decode
+
     batches = (np.stack([decode(image, preprocessing)]) for image in images)
     return np.concatenate([runtime.run(batch).features for batch in batches])
 

@@ -1,12 +1,14 @@
 """What a runtime is: uint8 batches in, float32 features and logits out."""
 
-from typing import NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from oodgate.options import NumberType
-from oodgate.vision.decode import Pixels
+
+if TYPE_CHECKING:
+    from oodgate.vision.decode import Pixels
 
 
 class Outputs(NamedTuple):
@@ -24,4 +26,4 @@ class Runtime(Protocol):
     lanes: int
     max_batch: int
 
-    def run(self, pixels: Pixels) -> Outputs: ...
+    def run(self, pixels: "Pixels") -> Outputs: ...
