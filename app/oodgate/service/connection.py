@@ -23,7 +23,7 @@ class Connection(HttpToolsProtocol):
         elif time.monotonic() > self._idle_since + seconds:
             self.transport.abort()
 
-    def data_received(self, data: bytes) -> None:
+    def data_received(self, data: bytes | memoryview) -> None:
         continued = self._head_bytes is not None
         super().data_received(data)
         if continued and self._head_bytes is not None:
