@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import Future
 from functools import partial
 from pathlib import Path
-from typing import Self
+from typing import Self, TypeVar
 
 from oodgate.errors import OodgateError
 from oodgate.gate.content import GateContent, SealedGate
@@ -15,6 +15,8 @@ from oodgate.options import Device, Dtype
 from oodgate.vision.decode import ImageSource
 from oodgate.vision.pipeline import Pipeline
 from oodgate.vision.selection import open_runtime
+
+T = TypeVar("T")
 
 
 def open_pipeline(content: GateContent, device: Device, dtype: Dtype) -> Pipeline:
@@ -69,7 +71,7 @@ class Gate:
         return partial(self.scorer.verdict, thresholds=thresholds)
 
 
-def outcome(future: Future[Verdict]) -> Verdict | OodgateError:
+def outcome(future: Future[T]) -> T | OodgateError:
     try:
         return future.result()
     except OodgateError as error:

@@ -19,6 +19,7 @@ from oodgate.options import Device, NumberType
 from oodgate.vision.backbone import Backbone
 from oodgate.vision.pipeline import Pipeline
 from oodgate.vision.probes import Probes
+from oodgate.vision.runtime import device_of
 from oodgate.vision.selection import open_runtime
 
 logger = logging.getLogger(__name__)
@@ -51,7 +52,7 @@ class Cluster:
 
     def _spread(self, files: Sequence[Hashed | Path], *, logits: bool) -> Iterator[Outcome]:
         ray, runtime = _connect(self._address), self._pipeline.runtime
-        device: Device = "cuda" if runtime.name.endswith("cuda") else "cpu"
+        device = device_of(runtime)
         workers, cores = _capacity(ray, device)
         size = len(files) // (TASKS_A_WORKER * workers)
         size = min(max(LEAST_FILES_A_TASK, size), MOST_FILES_A_TASK)

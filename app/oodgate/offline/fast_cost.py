@@ -10,9 +10,8 @@ from oodgate.offline.dataset import Dataset
 from oodgate.offline.fast import in_turn
 from oodgate.offline.features import Extracted, Extractor
 from oodgate.offline.training import Material, numbered_groups
-from oodgate.options import Device
 from oodgate.vision.decode import Pixels, decode
-from oodgate.vision.runtime import Runtime
+from oodgate.vision.runtime import Runtime, device_of
 from oodgate_detectors import MahalanobisPlusPlus, Training, foresee
 
 MOST_IMAGES, MOST_CLASSES = 1000, 40
@@ -25,7 +24,7 @@ def cost_findings(
     """`extractor` is `quick`'s."""
     if quick is plain:
         return [("Fast", "nothing here can be made faster, so this is the plain backbone")]
-    device: Device = "cuda" if extractor.pipeline.runtime.name.endswith("cuda") else "cpu"
+    device = device_of(extractor.pipeline.runtime)
     reference = Extractor(plain.start(device, "auto")[0], plain.backbone, progress=progress)
     sample = _sample(material)
     before = reference.extract(sample, logits=material.own_head)

@@ -12,10 +12,12 @@ from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
 from oodgate.errors import BackboneError, DataError, ImageError, OodgateError
+from oodgate.gate.judge import outputs_at
 from oodgate.offline.cluster import Cluster
 from oodgate.offline.dataset import MOST_UNREADABLE_SHARE, Dataset, Sample
 from oodgate.offline.feature_cache import FeatureCache
-from oodgate.offline.forward import Hashed, Outcome, forward, hash_bytes
+from oodgate.offline.forward import Hashed, Outcome, forward
+from oodgate.offline.hashing import hash_bytes
 from oodgate.offline.mapped import MappedRows
 from oodgate.vision.backbone import Backbone
 from oodgate.vision.pipeline import Pipeline
@@ -106,7 +108,7 @@ class Extractor:
 
         if (outputs := self._collect(hashes, compute, logits=logits)) is None:
             raise DataError("there are no images to run")
-        return Outputs(outputs.features[rows], outputs.logits[rows])
+        return outputs_at(outputs, rows)
 
     def _collect(
         self,

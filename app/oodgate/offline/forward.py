@@ -1,6 +1,5 @@
 """Files through the backbone: the same code on this machine and on a cluster's workers."""
 
-import hashlib
 from collections.abc import Iterable, Iterator
 from functools import partial
 from pathlib import Path
@@ -9,6 +8,8 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from oodgate.errors import ImageError, OodgateError
+from oodgate.gate.gate import outcome
+from oodgate.offline.hashing import hash_bytes
 from oodgate.vision.decode import read_file
 from oodgate.vision.pipeline import Pipeline
 from oodgate.vision.runtime import Outputs
@@ -30,20 +31,12 @@ class Hashed(NamedTuple):
         return content
 
 
-def hash_bytes(content: bytes) -> int:
-    return int.from_bytes(hashlib.sha256(content).digest()[:8])
-
-
 def forward(
     pipeline: Pipeline, files: Iterable[Hashed | Path | bytes], *, logits: bool
 ) -> Iterator[Outcome]:
     """For each file in order, its outputs as a batch of one, or why it has none."""
     sources: Iterable[Any] = (file.read if isinstance(file, Hashed) else file for file in files)
-    for future in pipeline.stream(sources, partial(_trim, logits=logits)):
-        try:
-            yield future.result()
-        except OodgateError as error:
-            yield error
+    yield from map(outcome, pipeline.stream(sources, partial(_trim, logits=logits)))
 
 
 def _trim(outputs: Outputs, *, logits: bool) -> Outputs:

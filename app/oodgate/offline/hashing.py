@@ -24,6 +24,10 @@ def content_hashes(paths: Sequence[Path]) -> Iterator[int | ImageError]:
             yield from hashes
 
 
+def hash_bytes(content: bytes) -> int:
+    return _shortened(hashlib.sha256(content).digest())
+
+
 def _content_hash(path: Path) -> int | ImageError:
     digest = hashlib.sha256()
     try:
@@ -37,4 +41,8 @@ def _content_hash(path: Path) -> int | ImageError:
         return ImageError(f"cannot read the file: {error.strerror}")
     except UnicodeEncodeError:
         return ImageError("this locale cannot spell the file's name: set PYTHONUTF8=1")
-    return int.from_bytes(digest.digest()[:8])
+    return _shortened(digest.digest())
+
+
+def _shortened(digest: bytes) -> int:
+    return int.from_bytes(digest[:8])

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from oodgate.options import NumberType
+from oodgate.options import Device, NumberType
 
 if TYPE_CHECKING:
     from oodgate.vision.decode import Pixels
@@ -27,3 +27,7 @@ class Runtime(Protocol):
     max_batch: int
 
     def run(self, pixels: "Pixels") -> Outputs: ...
+
+
+def device_of(runtime: Runtime) -> Device:
+    return "cuda" if runtime.name.endswith("cuda") else "cpu"
