@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from oodgate.offline.dataset import read_dataset
+from oodgate.datasets.dataset import read_dataset
 from oodgate.options import DEFAULT_BACKBONE
 
 BACKBONES = [DEFAULT_BACKBONE, "resnet50.a1_in1k", "convnext_tiny.fb_in22k_ft_in1k"]

@@ -14,9 +14,9 @@ from pytorch_ood.detector import Mahalanobis
 from benchmarks import image_sets
 from benchmarks.common import print_table
 from benchmarks.image_sets import ImageSet, some_of
-from oodgate.offline.training import Material
+from oodgate.fitting.training_set import TrainingSet
 from oodgate_detectors import DETECTORS, DetectorError, Training, choose_detector
-from oodgate_detectors.metrics import point_figures
+from oodgate_detectors.stats.metrics import point_figures
 
 KNOWN_CLASS_SHARE = 0.7
 MOST_A_CLASS = 100
@@ -49,7 +49,7 @@ def one_draw(
     classes = np.sort(random.permutation(len(labels))[: round(KNOWN_CLASS_SHARE * len(labels))])
     train = some_of(data.train, classes, MOST_A_CLASS, random)
     outliers = some_of(others[0].train, np.arange(10), OUTLIERS_A_CLASS, random)
-    material = Material(train.dataset.labels, train, outliers=outliers, synthetic=data.synthetic)
+    material = TrainingSet(train.dataset.labels, train, outliers=outliers, synthetic=data.synthetic)
     is_known = np.isin(data.test.classes(labels), classes)
     for name, score, threshold in fitted(material.training(), names):
         scores = score(data.test.outputs.features)

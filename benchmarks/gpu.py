@@ -15,12 +15,12 @@ from benchmarks import serving
 from benchmarks.common import print_table
 from benchmarks.offline import bare_rate
 from oodgate import Gate, Verdict
+from oodgate.datasets.dataset import image_files
 from oodgate.gate.file import read_gate
-from oodgate.offline.dataset import image_files
+from oodgate.images.decode import decode
 from oodgate.options import DEFAULT_BACKBONE, FloatType
-from oodgate.vision.decode import decode
-from oodgate.vision.pipeline import Pipeline
-from oodgate.vision.selection import batching_runtimes
+from oodgate.runtime.pipeline import Pipeline
+from oodgate.runtime.selection import batching_runtimes
 
 MOST_TPR_GAP = 0.005
 # An image at the threshold, or between two classes, may fall either way.

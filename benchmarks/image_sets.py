@@ -6,14 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from oodgate.gate.judge import outputs_at
-from oodgate.offline.backbones import find_backbone
-from oodgate.offline.dataset import Dataset, read_dataset
-from oodgate.offline.features import Extracted, Extractor
-from oodgate.offline.unit_tests import run_unit_tests
+from oodgate.backbone.lookup import find_backbone
+from oodgate.datasets.dataset import Dataset, read_dataset
+from oodgate.features.extractor import Extracted, Extractor
+from oodgate.features.synthetic import run_unit_tests
 from oodgate.options import DEFAULT_BACKBONE
-from oodgate.vision.runtime import Outputs
-from oodgate_detectors.arrays import Ints
+from oodgate.runtime.interface import Outputs
+from oodgate_detectors.stats.arrays import Ints
 
 
 class ImageSet(NamedTuple):
@@ -47,7 +46,7 @@ def load(options: argparse.Namespace) -> list[ImageSet]:
 
 def subset(images: Extracted, rows: Ints) -> Extracted:
     dataset = Dataset(images.dataset.root, [images.dataset.samples[row] for row in rows])
-    return Extracted(dataset, outputs_at(images.outputs, rows))
+    return Extracted(dataset, images.outputs.at(rows))
 
 
 def some_of(images: Extracted, classes: Ints, most: int, random: np.random.Generator) -> Extracted:

@@ -15,10 +15,10 @@ import numpy as np
 
 from benchmarks.common import FITTED_A_CLASS, copy_some, print_table, quick_gate, run
 from oodgate import Gate
-from oodgate.offline.dataset import image_files
+from oodgate.datasets.dataset import image_files
+from oodgate.images.decode import Pixels, decode
 from oodgate.options import DEFAULT_BACKBONE
-from oodgate.vision.decode import Pixels, decode
-from oodgate.vision.runtime import Runtime
+from oodgate.runtime.interface import Runtime
 
 
 def seconds_to_run(module: str, *arguments: object) -> float:

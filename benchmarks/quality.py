@@ -5,11 +5,11 @@ import numpy as np
 from benchmarks import image_sets
 from benchmarks.common import print_table
 from benchmarks.image_sets import ImageSet, some_of, subset
+from oodgate.features.extractor import Extracted
+from oodgate.fitting.estimate import estimate
+from oodgate.fitting.scored_images import Evidence
+from oodgate.fitting.training_set import TrainingSet
 from oodgate.gate.thresholds import Thresholds
-from oodgate.offline.estimate import estimate
-from oodgate.offline.evidence import Evidence
-from oodgate.offline.features import Extracted
-from oodgate.offline.training import Material
 from oodgate.options import DEFAULT_TPR
 from oodgate_detectors import MahalanobisPlusPlus, Training
 
@@ -19,7 +19,7 @@ FEW_IMAGES = 20
 class Fitted:
     def __init__(self, data: ImageSet, train: Extracted, val: Extracted | None = None) -> None:
         self.labels = train.dataset.labels
-        material = Material(self.labels, train, val=val, synthetic=data.synthetic)
+        material = TrainingSet(self.labels, train, val=val, synthetic=data.synthetic)
         training = material.training()
         self.parts = estimate(material, training, MahalanobisPlusPlus.fit(training))
 

@@ -16,18 +16,18 @@ from pathlib import Path
 
 import numpy as np
 
-from oodgate.offline.backbones import find_backbone
-from oodgate.offline.dataset import Dataset, Sample
-from oodgate.offline.estimate import estimate
-from oodgate.offline.feature_cache import FeatureCache
-from oodgate.offline.features import Extractor
-from oodgate.offline.recipe import Recipe
-from oodgate.offline.training import Material
-from oodgate.vision.backbone import Backbone
-from oodgate.vision.pipeline import Pipeline
-from oodgate.vision.runtime import Outputs
+from oodgate.backbone.lookup import find_backbone
+from oodgate.backbone.spec import Backbone
+from oodgate.datasets.dataset import Dataset, Sample
+from oodgate.features.extractor import Extractor
+from oodgate.features.feature_cache import FeatureCache
+from oodgate.fitting.detector_choice import DetectorChoice
+from oodgate.fitting.estimate import estimate
+from oodgate.fitting.training_set import TrainingSet
+from oodgate.runtime.interface import Outputs
+from oodgate.runtime.pipeline import Pipeline
 from oodgate_detectors import Detector
-from oodgate_detectors.arrays import blocks
+from oodgate_detectors.stats.arrays import blocks
 
 SCORED_ROWS = 128
 
@@ -111,10 +111,12 @@ def main() -> None:
         started = time.perf_counter()
         train = Extractor(pipeline, backbone).extract(Dataset(Path(), samples), logits=False)
         print(f"Reading the cache: {time.perf_counter() - started:.0f} s", flush=True)
-        material = Material(labels, train)
+        material = TrainingSet(labels, train)
         training = material.training()
         parts = estimate(
-            material, training, Recipe.checked(None, {}, "auto", outliers=False).fit(training)
+            material,
+            training,
+            DetectorChoice.checked(None, {}, "auto", outliers=False).fit(training),
         )
         threshold = parts.evidence.figures(len(labels), 0.95, "fp32", per_class=False).threshold
         print(f"The whole fit: {time.perf_counter() - started:.0f} s, {memory.gigabytes:.2f} GB")

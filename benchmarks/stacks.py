@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from benchmarks.common import quick_gate, run
 from benchmarks.server import Server, free_port
-from oodgate.vision.cores import thread_count
+from oodgate.runtime.cores import thread_count
 
 OURS = ["oodgate", "oodgate-fast"]
 PEERS = ["fastapi-timm", "litserve-timm", "litserve-timm-half", "litserve-openvino"]

@@ -22,7 +22,7 @@ from benchmarks.common import print_table
 from benchmarks.drills.client import HOST
 from benchmarks.server import Server, free_port
 from oodgate.gate.file import example_gate_path, read_gate
-from oodgate.vision.decode import decode
+from oodgate.images.decode import decode
 from oodgate_detectors import DETECTORS, Rows, Training
 
 FORMATS = ["JPEG", "PNG", "WEBP", "AVIF", "HEIF", "TIFF", "BMP", "GIF"]

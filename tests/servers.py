@@ -16,7 +16,7 @@ CONTROLLED = """
 import gc, sys, time
 from pathlib import Path
 from oodgate.cli import main
-from oodgate.vision.openvino_runtime import OpenVinoRuntime
+from oodgate.runtime.openvino_runtime import OpenVinoRuntime
 
 folder, real = Path(sys.argv.pop(1)), OpenVinoRuntime.run
 

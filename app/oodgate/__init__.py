@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 from oodgate.errors import BackboneError, DataError, GateError, ImageError, OodgateError
 
 if TYPE_CHECKING:
+    from oodgate.fitting.fit import fit
+    from oodgate.fitting.report import Report
     from oodgate.gate.gate import Gate
     from oodgate.gate.verdict import Verdict
-    from oodgate.offline.fit import fit
-    from oodgate.offline.report import Report
 
 # These libraries report usage unless told not to before their first import.
 os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
@@ -32,8 +32,8 @@ __all__ = [
 _HOMES = {
     "Gate": "gate.gate",
     "Verdict": "gate.verdict",
-    "Report": "offline.report",
-    "fit": "offline.fit",
+    "Report": "fitting.report",
+    "fit": "fitting.fit",
 }
 
 

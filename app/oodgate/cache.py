@@ -26,7 +26,7 @@ logger = logging.getLogger(__name__)
 
 Kind: TypeAlias = Literal["features", "backbones", "models"]
 
-# Room for ImageNet with 1,024 features and 1,000 logits, twice.
+# Admission for ImageNet with 1,024 features and 1,000 logits, twice.
 DEFAULT_SIZE = "20GiB"
 # The cache must not take the room that the gate itself needs.
 LEAST_FREE_BYTES = 2**30
@@ -62,7 +62,7 @@ def key_of(*parts: object) -> str:
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]
 
 
-class Shelf:
+class CacheEntries:
     """The entries under one key. None is ever changed, so processes need no lock to share them.
 
     An entry is a safetensors file whose name ends in the checksum of its key and content.

@@ -114,7 +114,7 @@ def fit(
     ray: Ray = None,
 ) -> None:
     """Fit a gate on labelled images."""
-    from oodgate.offline.fit import fit
+    from oodgate.fitting.fit import fit
 
     out = _results_stream(ray)
     report = fit(
@@ -155,7 +155,7 @@ def calibrate(
     dtype: Annotated[Dtype, DTYPE] = "auto",
 ) -> None:
     """Set a new threshold from known images that were not fitted."""
-    from oodgate.offline.calibrate import calibrate
+    from oodgate.fitting.calibrate import calibrate
 
     report = calibrate(gate, data, output, root=root, tpr=tpr, device=device, dtype=dtype)
     print(report, f"Wrote {printable(str(output))}", sep="\n")
@@ -173,7 +173,7 @@ def serve(
     dtype: Annotated[Dtype | None, DTYPE] = None,
 ) -> None:
     """Answer over HTTP. Each option is also an OODGATE_* variable."""
-    from oodgate.service.launch import serve
+    from oodgate.service.process.launch import serve
     from oodgate.service.settings import Settings
 
     serve(
@@ -197,9 +197,9 @@ def classify(
     ray: Ray = None,
 ) -> None:
     """Write a row for each image. Exits with 1 if a file failed."""
+    from oodgate.classify import find_files, write_rows
     from oodgate.gate.file import read_gate
     from oodgate.gate.gate import Gate, open_pipeline
-    from oodgate.offline.classify import find_files, write_rows
 
     out, files = _results_stream(ray), find_files(paths, root)
     sealed = read_gate(gate)
@@ -207,7 +207,7 @@ def classify(
     if ray is None:
         results = loaded.classify_many(files, tpr=tpr)
     else:
-        from oodgate.offline.cluster_classify import classify_on_cluster
+        from oodgate.classify import classify_on_cluster
 
         results = classify_on_cluster(ray, loaded, sealed.content.backbone, files, tpr)
     if failures := write_rows(files, results, out, row_format):
@@ -239,9 +239,9 @@ def evaluate(
     ray: Ray = None,
 ) -> None:
     """Measure what a gate accepts and rejects."""
-    from oodgate.offline.evaluation.evaluate import Sources, evaluate
-    from oodgate.offline.evaluation.html_report import check_destination, write_report
-    from oodgate.offline.evaluation.tables import as_text
+    from oodgate.evaluation.evaluate import Sources, evaluate
+    from oodgate.evaluation.html_report import check_destination, write_report
+    from oodgate.evaluation.tables import as_text
 
     if report:
         check_destination(report)

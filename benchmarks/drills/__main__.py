@@ -12,8 +12,8 @@ import uvloop
 from benchmarks import drills
 from benchmarks.drills import drift, mixed, overload, rollout
 from benchmarks.drills.plan import Plan
+from oodgate.datasets.folders import image_files
 from oodgate.gate.file import example_gate_path
-from oodgate.offline.folders import image_files
 
 DRILLS = {"overload": overload, "rollout": rollout, "mixed": mixed, "drift": drift}
 MOST_IMAGES = 1000

@@ -9,14 +9,14 @@ from typing import Any, ClassVar, Self, TypeVar, cast
 import numpy as np
 from numpy.typing import ArrayLike
 
-from oodgate_detectors.arrays import Floats, Stored, blocks, feature_rows
-from oodgate_detectors.calibration import Calibration
 from oodgate_detectors.errors import DetectorError
-from oodgate_detectors.head import Head
 from oodgate_detectors.named_arrays import flatten, unflatten
 from oodgate_detectors.options import check_options
-from oodgate_detectors.rows import Rows
-from oodgate_detectors.training import Split, Training, gather
+from oodgate_detectors.stats.arrays import Floats, Stored, blocks, feature_rows
+from oodgate_detectors.stats.calibration import Calibration
+from oodgate_detectors.stats.head import Head
+from oodgate_detectors.stats.rows import Rows
+from oodgate_detectors.training.training import Split, Training, gather
 
 Fit = TypeVar("Fit", bound=Callable[..., Any])
 

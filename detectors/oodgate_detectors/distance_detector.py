@@ -8,14 +8,14 @@ from typing import ClassVar, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
-from oodgate_detectors.arrays import Floats, Stored, feature_rows
 from oodgate_detectors.detector import Detector, fitter
-from oodgate_detectors.fold import Embed
-from oodgate_detectors.gaussians import ClassGaussians
-from oodgate_detectors.metric import Metric
 from oodgate_detectors.options import Share
-from oodgate_detectors.training import Training
-from oodgate_detectors.trials import Showing, Trial, trials
+from oodgate_detectors.stats.arrays import Floats, Stored, feature_rows
+from oodgate_detectors.stats.distance import Metric
+from oodgate_detectors.stats.gaussians import ClassGaussians
+from oodgate_detectors.training.fold import Embed
+from oodgate_detectors.training.training import Training
+from oodgate_detectors.training.trials import Showing, Trial, trials
 
 Rule: TypeAlias = Callable[[Floats], Floats]
 

@@ -7,7 +7,7 @@ from typing import Any, get_args, get_type_hints
 
 import numpy as np
 
-from oodgate_detectors.arrays import Stored
+from oodgate_detectors.stats.arrays import Stored
 
 
 def flatten(value: Any, prefix: str = "") -> dict[str, Stored]:

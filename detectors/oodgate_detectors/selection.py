@@ -8,8 +8,8 @@ from oodgate_detectors.errors import DetectorError
 from oodgate_detectors.methods.contrast import Contrast
 from oodgate_detectors.methods.mahalanobis_plus_plus import MahalanobisPlusPlus
 from oodgate_detectors.methods.margin import Margin
-from oodgate_detectors.training import Training
-from oodgate_detectors.trials import Showing, trials
+from oodgate_detectors.training.training import Training
+from oodgate_detectors.training.trials import Showing, trials
 
 CANDIDATES: tuple[type[DistanceDetector], ...] = (MahalanobisPlusPlus, Contrast, Margin)
 

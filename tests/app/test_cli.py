@@ -4,7 +4,7 @@ import json
 import numpy as np
 import pytest
 
-from oodgate.cache import Shelf, key_of
+from oodgate.cache import CacheEntries, key_of
 from tests.helpers import SMALL_OPTIONS, assert_refused, run
 
 
@@ -65,7 +65,7 @@ def test_a_name_that_the_terminal_cannot_show(gate_file, photo, tmp_path, monkey
 def test_cache_info_and_clear(tmp_path, monkeypatch):
     monkeypatch.setenv("OODGATE_CACHE_DIR", str(tmp_path))
     monkeypatch.setenv("OODGATE_CACHE_SIZE", "3GiB")
-    Shelf("features", key_of()).write({"rows": np.zeros(2**17)})
+    CacheEntries("features", key_of()).write({"rows": np.zeros(2**17)})
     shown = run("cache", "info").stdout
     assert all(text in shown for text in (str(tmp_path), "1.0 MiB", "3.0 GiB"))
     assert run("cache", "clear").stdout == "Freed 1.0 MiB\n"

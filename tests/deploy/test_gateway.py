@@ -9,7 +9,7 @@ import pytest
 from benchmarks.drills.client import HOST, ask, get, post
 from benchmarks.drills.stack import Gateway, memory_folder, running
 from benchmarks.server import free_port
-from oodgate.service.room import LEAST_QUEUE_REQUESTS
+from oodgate.service.admission import LEAST_QUEUE_REQUESTS
 from tests.deploy.programs import needs
 from tests.helpers import eventually, files_in
 

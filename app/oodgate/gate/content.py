@@ -8,13 +8,13 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from oodgate.backbone.spec import Backbone
 from oodgate.gate.judge import Judge
 from oodgate.gate.metadata import GateInfo, Metadata
 from oodgate.gate.scorer import Scorer
 from oodgate.gate.thresholds import CalibrationSet, Thresholds
+from oodgate.runtime.probes import Probes
 from oodgate.tensors import Tensors, digest
-from oodgate.vision.backbone import Backbone
-from oodgate.vision.probes import Probes
 from oodgate_detectors import DETECTORS, Head, Metric, Weibulls
 
 FORMAT_VERSION = 1

@@ -1,15 +1,7 @@
 """A gate in a few lines of text."""
 
-from collections.abc import Sequence
-
 from oodgate.gate.metadata import GateInfo
-
-MOST_LISTED = 10
-
-
-def listing(items: Sequence[str], most: int = MOST_LISTED) -> str:
-    rest = f" and {len(items) - most} more" if len(items) > most else ""
-    return ", ".join(items[:most]) + rest
+from oodgate.terminal import listing
 
 
 def describe(info: GateInfo) -> list[tuple[str, str]]:

@@ -5,18 +5,16 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import Future
 from functools import partial
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import Self
 
 from oodgate.errors import OodgateError
 from oodgate.gate.content import GateContent, SealedGate
 from oodgate.gate.file import example_gate_path, read_gate
 from oodgate.gate.verdict import Verdict
+from oodgate.images.decode import ImageSource
 from oodgate.options import Device, Dtype
-from oodgate.vision.decode import ImageSource
-from oodgate.vision.pipeline import Pipeline
-from oodgate.vision.selection import open_runtime
-
-T = TypeVar("T")
+from oodgate.runtime.pipeline import Pipeline, result_or_error
+from oodgate.runtime.selection import open_runtime
 
 
 def open_pipeline(content: GateContent, device: Device, dtype: Dtype) -> Pipeline:
@@ -60,7 +58,7 @@ class Gate:
         self, images: Iterable[ImageSource], *, tpr: float | None = None
     ) -> Iterator[Verdict | OodgateError]:
         """A verdict or an error for each image, in order, using all cores."""
-        return map(outcome, self.pipeline.stream(images, self._finisher(tpr)))
+        return map(result_or_error, self.pipeline.stream(images, self._finisher(tpr)))
 
     def submit(self, image: ImageSource, *, tpr: float | None = None) -> Future[Verdict]:
         """`classify` without waiting; `asyncio.wrap_future` makes the result awaitable."""
@@ -69,10 +67,3 @@ class Gate:
     def _finisher(self, tpr: float | None) -> "partial[Verdict]":
         thresholds = self.thresholds if tpr is None else self.scorer.thresholds(tpr)
         return partial(self.scorer.verdict, thresholds=thresholds)
-
-
-def outcome(future: Future[T]) -> T | OodgateError:
-    try:
-        return future.result()
-    except OodgateError as error:
-        return error

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from oodgate.errors import BackboneError
-from oodgate.vision.runtime import Outputs
+from oodgate.runtime.interface import Outputs
 from oodgate_detectors import Detector, DetectorError, Head, MahalanobisPlusPlus, Metric
-from oodgate_detectors.arrays import Floats, Ints, blocks
+from oodgate_detectors.stats.arrays import Floats, Ints, blocks
 
 
 class Measures(NamedTuple):
@@ -45,10 +45,6 @@ class Judge:
 
     def assess(self, outputs: Outputs) -> tuple[Floats, Ints]:
         """Each image's score and predicted class, in bounded memory."""
-        parts = (self.measure(outputs_at(outputs, rows)) for rows in blocks(len(outputs.features)))
+        parts = (self.measure(outputs.at(rows)) for rows in blocks(len(outputs.features)))
         scores, predicted = zip(*((p.scores, p.logits.argmax(axis=1)) for p in parts), strict=True)
         return np.concatenate(scores), np.concatenate(predicted)
-
-
-def outputs_at(outputs: Outputs, rows: slice | Ints) -> Outputs:
-    return Outputs(outputs.features[rows], outputs.logits[rows])

@@ -4,9 +4,9 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
+from oodgate.backbone.spec import BackboneSpec
+from oodgate.images.preprocessing import Preprocessing
 from oodgate.options import NumberType
-from oodgate.vision.backbone import BackboneSpec
-from oodgate.vision.preprocessing import Preprocessing
 
 
 class DetectorOptions(BaseModel):

@@ -8,9 +8,9 @@ from oodgate.gate.judge import Judge
 from oodgate.gate.metadata import Metadata
 from oodgate.gate.thresholds import Thresholds
 from oodgate.gate.verdict import Candidate, Verdict
-from oodgate.vision.runtime import Outputs
+from oodgate.runtime.interface import Outputs
 from oodgate_detectors import MahalanobisPlusPlus, OpenMax, Weibulls, softmax
-from oodgate_detectors.arrays import Floats
+from oodgate_detectors.stats.arrays import Floats
 
 TOP_CLASSES = 5
 

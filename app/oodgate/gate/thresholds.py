@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from oodgate.errors import OodgateError
 from oodgate_detectors import Calibration, ClassCalibration, DetectorError
-from oodgate_detectors.arrays import Floats, Ints
+from oodgate_detectors.stats.arrays import Floats, Ints
 
 
 @dataclass(frozen=True, eq=False)

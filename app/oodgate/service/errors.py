@@ -1,4 +1,4 @@
-"""Every failure as `{"error": "what is wrong and what to do"}`, which `Front` sends."""
+"""Every failure as `{"error": "what is wrong and what to do"}`, which `RequestMiddleware` sends."""
 
 from typing import NoReturn
 

@@ -12,8 +12,8 @@ from filelock import FileLock
 
 from oodgate.errors import OodgateError
 from oodgate.files import replacing
+from oodgate.images.formats.signatures import identify
 from oodgate.service.scheduler import Upload
-from oodgate.vision.formats.signatures import identify
 
 logger = logging.getLogger(__name__)
 

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, Generic, TypeAlias, TypeVar
 
-from oodgate.vision.pipeline import Pipeline, Progress
-from oodgate.vision.runtime import Outputs
+from oodgate.runtime.interface import Outputs
+from oodgate.runtime.pipeline import Pipeline, Progress
 
 T = TypeVar("T")
 

@@ -13,16 +13,16 @@ from starlette.requests import Request
 from oodgate.errors import OodgateError
 from oodgate.gate.gate import Gate
 from oodgate.gate.verdict import Verdict
-from oodgate.service.body import Body
+from oodgate.runtime.interface import Outputs
+from oodgate.runtime.pipeline import Progress
+from oodgate.service.admission import Admission
 from oodgate.service.errors import caller_left
 from oodgate.service.metrics import Metrics
 from oodgate.service.rejects import Rejects
-from oodgate.service.room import Room
 from oodgate.service.scheduler import Scheduler, Upload, Work
 from oodgate.service.settings import Settings
-from oodgate.service.uploads import no_image
-from oodgate.vision.pipeline import Progress
-from oodgate.vision.runtime import Outputs
+from oodgate.service.uploads.body import Body
+from oodgate.service.uploads.images import no_image
 
 logger = logging.getLogger(__name__)
 
@@ -35,7 +35,7 @@ class Service:
     def __init__(self, settings: Settings, state: State) -> None:
         self.settings = settings
         self.metrics = Metrics(settings.baseline_reject_rate)
-        self.room = Room(settings, self.metrics)
+        self.room = Admission(settings, self.metrics)
         folder = settings.rejects_dir
         self.rejects = Rejects(folder, settings.rejects_max_bytes) if folder else None
         self.draining = False
@@ -51,7 +51,7 @@ class Service:
             raise OodgateError("the gate is still loading: try again shortly", status=503)
         return gate
 
-    def take_up(self, gate: Gate) -> None:
+    def set_gate(self, gate: Gate) -> None:
         self.room.size_for(gate.pipeline)
         self.metrics.note_gate(gate)
         self._state.gate = gate
@@ -97,14 +97,14 @@ class Service:
             self._scheduler.abandon(work)
 
         count = len(work.waiting)
-        self.room.take_place(count)
+        self.room.admit(count)
         watcher = asyncio.create_task(abandon_when_left())
         try:
             self._scheduler.add(work)
             await work.done.wait()
         finally:
             watcher.cancel()
-            self.room.free_place(count)
+            self.room.release(count)
         if work.abandoned:
             raise caller_left()
 

@@ -6,12 +6,12 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from oodgate_detectors.arrays import EPSILON, Floats
 from oodgate_detectors.detector import Detector, fitter
-from oodgate_detectors.head import Head
 from oodgate_detectors.options import Percentile
-from oodgate_detectors.probabilities import energy
-from oodgate_detectors.training import Training
+from oodgate_detectors.stats.arrays import EPSILON, Floats
+from oodgate_detectors.stats.head import Head
+from oodgate_detectors.stats.probabilities import energy
+from oodgate_detectors.training.training import Training
 
 
 @dataclass(frozen=True, eq=False)

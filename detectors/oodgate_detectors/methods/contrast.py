@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from oodgate_detectors.arrays import EPSILON, Floats
 from oodgate_detectors.distance_detector import DistanceDetector
+from oodgate_detectors.stats.arrays import EPSILON, Floats
 
 
 @dataclass(frozen=True, eq=False)

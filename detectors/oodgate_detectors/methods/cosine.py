@@ -5,9 +5,9 @@ from typing import Self
 
 import numpy as np
 
-from oodgate_detectors.arrays import Floats, cosines
 from oodgate_detectors.detector import Detector, fitter
-from oodgate_detectors.training import Training
+from oodgate_detectors.stats.arrays import Floats, cosines
+from oodgate_detectors.training.training import Training
 
 
 @dataclass(frozen=True, eq=False)

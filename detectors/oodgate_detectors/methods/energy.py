@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from oodgate_detectors.arrays import Floats
 from oodgate_detectors.detector import LogitDetector
-from oodgate_detectors.probabilities import energy
+from oodgate_detectors.stats.arrays import Floats
+from oodgate_detectors.stats.probabilities import energy
 
 
 @dataclass(frozen=True, eq=False)

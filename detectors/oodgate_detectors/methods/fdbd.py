@@ -6,10 +6,10 @@ from typing import Self
 
 import numpy as np
 
-from oodgate_detectors.arrays import EPSILON, Floats, lengths, squared_distances
 from oodgate_detectors.detector import Detector, fitter
-from oodgate_detectors.head import Head
-from oodgate_detectors.training import Training
+from oodgate_detectors.stats.arrays import EPSILON, Floats, lengths, squared_distances
+from oodgate_detectors.stats.head import Head
+from oodgate_detectors.training.training import Training
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,11 +5,11 @@ from typing import Annotated, Self
 
 import numpy as np
 
-from oodgate_detectors.arrays import Floats, largest
 from oodgate_detectors.detector import LogitDetector, fitter
 from oodgate_detectors.options import Between, Count
-from oodgate_detectors.probabilities import softmax
-from oodgate_detectors.training import Training
+from oodgate_detectors.stats.arrays import Floats, largest
+from oodgate_detectors.stats.probabilities import softmax
+from oodgate_detectors.training.training import Training
 
 
 @dataclass(frozen=True, eq=False)

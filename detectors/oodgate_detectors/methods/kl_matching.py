@@ -5,10 +5,10 @@ from typing import Self
 
 import numpy as np
 
-from oodgate_detectors.arrays import Floats, class_means, dot_rows
 from oodgate_detectors.detector import LogitDetector, fitter
-from oodgate_detectors.probabilities import log_softmax, softmax
-from oodgate_detectors.training import Training
+from oodgate_detectors.stats.arrays import Floats, class_means, dot_rows
+from oodgate_detectors.stats.probabilities import log_softmax, softmax
+from oodgate_detectors.training.training import Training
 
 
 @dataclass(frozen=True, eq=False)

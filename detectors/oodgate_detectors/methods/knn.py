@@ -7,11 +7,11 @@ from typing import Self
 
 import numpy as np
 
-from oodgate_detectors.arrays import Floats, Stored, dot_rows, feature_rows, largest
 from oodgate_detectors.detector import Detector, fitter
 from oodgate_detectors.errors import DetectorError
 from oodgate_detectors.options import Count
-from oodgate_detectors.training import Training
+from oodgate_detectors.stats.arrays import Floats, Stored, dot_rows, feature_rows, largest
+from oodgate_detectors.training.training import Training
 
 # The paper takes the 1,000th neighbour among 1.28 million images.
 IMAGES_A_NEIGHBOUR = 1281

@@ -5,13 +5,13 @@ from typing import Self
 
 import numpy as np
 
-from oodgate_detectors.arrays import Floats, feature_rows
 from oodgate_detectors.detector import LogitDetector, fitter
 from oodgate_detectors.errors import DetectorError
-from oodgate_detectors.perceptron import Perceptron
-from oodgate_detectors.probabilities import softmax
-from oodgate_detectors.rows import Rows
-from oodgate_detectors.training import Split, Training, gather
+from oodgate_detectors.stats.arrays import Floats, feature_rows
+from oodgate_detectors.stats.perceptron import Perceptron
+from oodgate_detectors.stats.probabilities import softmax
+from oodgate_detectors.stats.rows import Rows
+from oodgate_detectors.training.training import Split, Training, gather
 
 FEWEST_OUTLIERS = 10
 

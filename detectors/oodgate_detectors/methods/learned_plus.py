@@ -5,15 +5,15 @@ from typing import Self
 
 import numpy as np
 
-from oodgate_detectors.arrays import EPSILON, Floats, largest
 from oodgate_detectors.errors import DetectorError
 from oodgate_detectors.methods.contrast import Contrast
 from oodgate_detectors.methods.learned import Learned
 from oodgate_detectors.methods.mahalanobis_plus_plus import MahalanobisPlusPlus
 from oodgate_detectors.methods.margin import Margin
-from oodgate_detectors.metric import Metric
-from oodgate_detectors.probabilities import energy, softmax
-from oodgate_detectors.training import Training
+from oodgate_detectors.stats.arrays import EPSILON, Floats, largest
+from oodgate_detectors.stats.distance import Metric
+from oodgate_detectors.stats.probabilities import energy, softmax
+from oodgate_detectors.training.training import Training
 
 TOP_CLASSES = 3
 # With fewer, a fold's distances are too unlike the whole fit's to learn from.

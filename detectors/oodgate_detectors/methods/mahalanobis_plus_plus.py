@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from oodgate_detectors.arrays import Floats
 from oodgate_detectors.distance_detector import DistanceDetector
-from oodgate_detectors.gaussians import inflation
-from oodgate_detectors.training import Split, Training, gather
+from oodgate_detectors.stats.arrays import Floats
+from oodgate_detectors.stats.gaussians import inflation
+from oodgate_detectors.training.training import Split, Training, gather
 
 
 @dataclass(frozen=True, eq=False)

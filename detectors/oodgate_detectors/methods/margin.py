@@ -7,14 +7,14 @@ from typing import Self
 
 import numpy as np
 
-from oodgate_detectors.arrays import Floats, Stored, feature_rows
 from oodgate_detectors.detector import fitter
 from oodgate_detectors.distance_detector import DistanceDetector, Rule, Space
-from oodgate_detectors.fold import Fold, gaussians_of
 from oodgate_detectors.methods.contrast import ratios
-from oodgate_detectors.metric import Metric
 from oodgate_detectors.options import Share
-from oodgate_detectors.training import Training
+from oodgate_detectors.stats.arrays import Floats, Stored, feature_rows
+from oodgate_detectors.stats.distance import Metric
+from oodgate_detectors.training.fold import Fold, gaussians_of
+from oodgate_detectors.training.training import Training
 
 # A trial, which tries every shrinkage, makes do with fewer than a fit.
 TYPICAL_ROWS, TRIED_TYPICAL_ROWS = 20_000, 2000

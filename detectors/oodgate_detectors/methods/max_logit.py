@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from oodgate_detectors.arrays import Floats
 from oodgate_detectors.detector import LogitDetector
+from oodgate_detectors.stats.arrays import Floats
 
 
 @dataclass(frozen=True, eq=False)

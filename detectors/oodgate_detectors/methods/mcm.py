@@ -5,11 +5,11 @@ from typing import Self
 
 import numpy as np
 
-from oodgate_detectors.arrays import Floats, cosines
 from oodgate_detectors.detector import fitter
 from oodgate_detectors.methods.cosine import Cosine
-from oodgate_detectors.probabilities import softmax
-from oodgate_detectors.training import Training
+from oodgate_detectors.stats.arrays import Floats, cosines
+from oodgate_detectors.stats.probabilities import softmax
+from oodgate_detectors.training.training import Training
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from oodgate_detectors.arrays import Floats
 from oodgate_detectors.detector import LogitDetector
-from oodgate_detectors.probabilities import softmax
+from oodgate_detectors.stats.arrays import Floats
+from oodgate_detectors.stats.probabilities import softmax
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,7 +5,9 @@ from typing import Self
 
 import numpy as np
 
-from oodgate_detectors.arrays import (
+from oodgate_detectors.detector import LogitDetector, fitter
+from oodgate_detectors.options import Share
+from oodgate_detectors.stats.arrays import (
     EPSILON,
     Floats,
     dot_rows,
@@ -13,9 +15,7 @@ from oodgate_detectors.arrays import (
     lengths,
     principal_axes,
 )
-from oodgate_detectors.detector import LogitDetector, fitter
-from oodgate_detectors.options import Share
-from oodgate_detectors.training import Training
+from oodgate_detectors.training.training import Training
 
 
 @dataclass(frozen=True, eq=False)

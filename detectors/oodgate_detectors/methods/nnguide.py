@@ -6,11 +6,11 @@ from typing import Self
 
 import numpy as np
 
-from oodgate_detectors.arrays import Floats, Stored, dot_rows, feature_rows, largest
 from oodgate_detectors.detector import LogitDetector, fitter
 from oodgate_detectors.options import Count
-from oodgate_detectors.probabilities import energy
-from oodgate_detectors.training import Training
+from oodgate_detectors.stats.arrays import Floats, Stored, dot_rows, feature_rows, largest
+from oodgate_detectors.stats.probabilities import energy
+from oodgate_detectors.training.training import Training
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,7 +7,11 @@ from typing import Any, Literal, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from oodgate_detectors.arrays import (
+from oodgate_detectors.detector import LogitDetector, fitter
+from oodgate_detectors.errors import DetectorError
+from oodgate_detectors.methods.mahalanobis_plus_plus import MahalanobisPlusPlus
+from oodgate_detectors.options import Count
+from oodgate_detectors.stats.arrays import (
     Floats,
     Ints,
     class_means,
@@ -15,14 +19,10 @@ from oodgate_detectors.arrays import (
     feature_rows,
     squared_distances,
 )
-from oodgate_detectors.detector import LogitDetector, fitter
-from oodgate_detectors.errors import DetectorError
-from oodgate_detectors.methods.mahalanobis_plus_plus import MahalanobisPlusPlus
-from oodgate_detectors.metric import Metric
-from oodgate_detectors.options import Count
-from oodgate_detectors.probabilities import softmax
-from oodgate_detectors.training import Split, Training, gather
-from oodgate_detectors.weibulls import Weibulls
+from oodgate_detectors.stats.distance import Metric
+from oodgate_detectors.stats.probabilities import softmax
+from oodgate_detectors.stats.weibulls import Weibulls
+from oodgate_detectors.training.training import Split, Training, gather
 
 # The paper's weight for the Euclidean part of its mixed distance.
 EUCLIDEAN_DIVISOR = 200

@@ -5,13 +5,13 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from oodgate_detectors.arrays import EPSILON, Floats
 from oodgate_detectors.detector import Detector, fitter
 from oodgate_detectors.methods.mahalanobis import Mahalanobis
 from oodgate_detectors.methods.mahalanobis_plus_plus import MahalanobisPlusPlus
-from oodgate_detectors.metric import Metric
 from oodgate_detectors.options import Share
-from oodgate_detectors.training import Training
+from oodgate_detectors.stats.arrays import EPSILON, Floats
+from oodgate_detectors.stats.distance import Metric
+from oodgate_detectors.training.training import Training
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,11 +6,11 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from oodgate_detectors.arrays import Floats
 from oodgate_detectors.detector import fitter
 from oodgate_detectors.methods.ash_s import AshS
 from oodgate_detectors.options import Percentile
-from oodgate_detectors.training import Training
+from oodgate_detectors.stats.arrays import Floats
+from oodgate_detectors.training.training import Training
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,7 +5,7 @@ from typing import Self
 
 from oodgate_detectors.detector import fitter
 from oodgate_detectors.methods.mcm import Mcm
-from oodgate_detectors.training import Training
+from oodgate_detectors.training.training import Training
 
 
 @dataclass(frozen=True, eq=False)

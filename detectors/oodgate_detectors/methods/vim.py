@@ -5,13 +5,13 @@ from typing import Self
 
 import numpy as np
 
-from oodgate_detectors.arrays import Floats, dot_rows, principal_axes
 from oodgate_detectors.detector import Detector, fitter
 from oodgate_detectors.errors import DetectorError
-from oodgate_detectors.head import Head
 from oodgate_detectors.options import Count
-from oodgate_detectors.probabilities import energy
-from oodgate_detectors.training import Training
+from oodgate_detectors.stats.arrays import Floats, dot_rows, principal_axes
+from oodgate_detectors.stats.head import Head
+from oodgate_detectors.stats.probabilities import energy
+from oodgate_detectors.training.training import Training
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,7 +5,7 @@ from safetensors.numpy import load_file
 
 from oodgate import BackboneError, Gate, ImageError, OodgateError
 from oodgate.gate.file import read_gate
-from oodgate.vision.runtime import Outputs
+from oodgate.runtime.interface import Outputs
 from tests.helpers import files_in
 
 

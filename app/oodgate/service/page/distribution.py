@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field
 
 from oodgate.errors import OodgateError
 from oodgate.gate.scorer import Scorer
-from oodgate_detectors.arrays import Floats
+from oodgate_detectors.stats.arrays import Floats
 
 MOST_BINS = 48
 # The share of scores in each outer bin, so that one outlier cannot flatten the rest.

@@ -1,0 +1,1 @@
+"""Finding the backbone that a user names, and building it as a torch module."""

@@ -1,0 +1,1 @@
+"""Reading folders, tables and lists as labelled image files."""

@@ -1,0 +1,285 @@
+"""Labelled image files from folders or a table, each known by its content."""
+
+import logging
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from oodgate.datasets.folders import (
+    UNREAD_SUFFIXES,
+    absolute,
+    has_image_suffix,
+    image_files,
+    list_folder,
+    subfolders,
+)
+from oodgate.datasets.hashing import content_hashes
+from oodgate.datasets.labels import normalise_label
+from oodgate.datasets.splits import Split, count_classes, extra_folders, split_folders, split_named
+from oodgate.datasets.tables import TABLE_SUFFIXES, Row, Table, open_table
+from oodgate.errors import DataError, ImageError
+
+__all__ = [
+    "MOST_UNREADABLE_SHARE",
+    "Dataset",
+    "Sample",
+    "Split",
+    "has_split",
+    "image_files",
+    "normalise_label",
+    "read_dataset",
+]
+
+MOST_UNREADABLE_SHARE = 0.1
+UNKNOWN_CLASS = "-1"
+FILES_WORTH_ANNOUNCING = 20_000
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, slots=True)
+class Sample:
+    path: Path
+    label: str
+    content_hash: int
+    group: str | None = None
+
+
+class Listed(NamedTuple):
+    """A file that has not been read yet."""
+
+    path: Path
+    label: str
+    group: str | None = None
+
+
+@dataclass
+class Dataset:
+    """The files to use, and for each reason the files that were left out."""
+
+    root: Path
+    samples: list[Sample] = field(default_factory=list)
+    # Also those whose files were all left out, so that no class vanishes unnoticed.
+    folder_labels: list[str] = field(default_factory=list)
+    skipped: defaultdict[str, list[Path]] = field(default_factory=lambda: defaultdict(list))
+    # Whether the labels are a list's class numbers.
+    indexed: bool = False
+
+    @property
+    def labels(self) -> list[str]:
+        return sorted({sample.label for sample in self.samples})
+
+    @property
+    def hashes(self) -> NDArray[np.uint64]:
+        return np.array([sample.content_hash for sample in self.samples], dtype=np.uint64)
+
+    def shared_with(self, hashes: NDArray[np.uint64]) -> list[Sample]:
+        return [self.samples[index] for index in np.flatnonzero(np.isin(self.hashes, hashes))]
+
+    def skip(self, samples: list[Sample], reason: str) -> None:
+        if samples:
+            unwanted = {sample.content_hash for sample in samples}
+            self.samples = [s for s in self.samples if s.content_hash not in unwanted]
+            self.skipped[reason] += [sample.path for sample in samples]
+
+    def relabel(self, labels: Sequence[str]) -> None:
+        """Turn a list's class numbers into `labels`, counted from 0, where nothing else is meant.
+
+        Numbers that are labels themselves, or past the last, stay for `require_known_labels`.
+        """
+        numbers, names = set(self.folder_labels), {str(i): name for i, name in enumerate(labels)}
+        if self.indexed and numbers.isdisjoint(labels) and numbers <= names.keys():
+            self.samples = [replace(sample, label=names[sample.label]) for sample in self.samples]
+            self.folder_labels = sorted(names[number] for number in numbers)
+            self.indexed = False
+
+
+def read_dataset(
+    source: Path, *, root: Path | None = None, split: Split = "train", labelled: bool = True
+) -> Dataset:
+    """Class folders, a folder that is one class, or a table or list whose paths start at `root`.
+
+    Of a source with splits, `split` is read; any other is read whole. Unknown images are not
+    `labelled`: each bears the name of its class if it has one, and else that of the set.
+    """
+    dataset = Dataset(source)
+    if os.path.isdir(source):  # noqa: PTH112  Path.is_dir can raise.
+        files, advice = _list_folders(dataset, split, labelled=labelled), ""
+    elif os.path.isfile(source):  # noqa: PTH113
+        if has_image_suffix(source.name):
+            raise DataError(f"{source} is one image: give its folder, or a table that lists it")
+        files = _list_table(dataset, open_table(source, root), split, labelled=labelled)
+        advice = ". Check the paths, or give the folder where they start with --root"
+    else:
+        raise DataError(f"there is no folder at {source}, nor a table: check the path")
+    dataset.folder_labels = sorted({file.label for file in files})
+    _keep_distinct(dataset, _hash_files(dataset, files, advice), labelled=labelled)
+    if not dataset.samples:
+        left_out = [f"{paths[0]} is left out ({why})" for why, paths in dataset.skipped.items()]
+        cause = (
+            left_out[-1] if left_out else "put some in a folder a class, or list some in a table"
+        )
+        raise DataError(f"{dataset.root} holds no usable images: {cause}")
+    return dataset
+
+
+def has_split(source: Path, split: Split) -> bool:
+    """False for every split of a source that is not divided into splits."""
+    if os.path.isfile(source):  # noqa: PTH113
+        table = open_table(source)
+        return "split" in table.columns and any(row.split == split for row in table.rows())
+    return os.path.isdir(source) and split in split_folders(source)  # noqa: PTH112
+
+
+def _list_folders(dataset: Dataset, split: Split, *, labelled: bool) -> list[Listed]:
+    source = dataset.root
+    if splits := split_folders(source):
+        if split not in splits:
+            raise _no_such_split(source, split, splits)
+        dataset.root = splits[split]
+        if extras := extra_folders(source):
+            dataset.skipped["beside the splits"] = extras
+    folders, loose = list_folder(dataset.root)
+    files = []
+    for folder in folders:
+        if labelled and len({split_named(inner.name) for inner in subfolders(folder)} - {None}) > 1:
+            raise DataError(
+                f"{folder} holds splits, which one class would mix: "
+                "give that folder itself, or move the splits above the classes"
+            )
+        if paths := list(image_files(folder)):
+            label = normalise_label(folder.name)
+            files += [Listed(path, label) for path in paths]
+        else:
+            dataset.skipped["no images in this folder"].append(folder)
+    if loose and files and labelled:
+        dataset.skipped["outside the class folders"] = loose
+    elif loose:
+        if labelled and splits and (classed := [f for f in splits.values() if count_classes(f)]):
+            raise DataError(
+                f"{dataset.root} has no class folders, unlike {classed[0]}: "
+                "sort its images into them, or give just the split to use"
+            )
+        # The source's name, so that the splits of one class agree on it.
+        label = normalise_label(absolute(source).name)
+        files += [Listed(path, label) for path in loose]
+    if labelled and len({file.label for file in files}) == 1:
+        _refuse_overlooked_labels(dataset.root)
+        if splits:
+            _refuse_overlooked_labels(source)
+    return files
+
+
+def _refuse_overlooked_labels(folder: Path) -> None:
+    """Images beside the table of their classes must not pass for a single class."""
+    for file in sorted(folder.iterdir()):
+        if file.suffix.lower() in TABLE_SUFFIXES and file.is_file() and _has_classes(file):
+            raise DataError(
+                f"the folders in {folder} make one class, but {file} has several: "
+                "give that table, or move it away if one class is meant"
+            )
+
+
+def _has_classes(file: Path) -> bool:
+    labels = set()
+    with suppress(DataError):
+        for row in open_table(file).rows():
+            labels.add(row.label)
+    return len(labels) > 1
+
+
+def _list_table(dataset: Dataset, table: Table, split: Split, *, labelled: bool) -> list[Listed]:
+    if labelled and "label" not in table.columns:
+        raise DataError(f"{table.file} has no labels: head its columns path and label")
+    dataset.indexed = table.indexed
+    files, splits = [], set[Split]()
+    spellings: dict[str, str] = {}
+    for row in table.rows():
+        if row.split:
+            splits.add(row.split)
+        if row.split not in (None, split):
+            continue
+        path = table.locate(row)
+        unknown = table.indexed and row.label == UNKNOWN_CLASS
+        if not labelled:
+            name = (path.parent.name if unknown else row.label) or table.file.stem
+            files.append(Listed(path, normalise_label(name), row.group))
+        elif unknown:
+            dataset.skipped["class -1, an unknown image"].append(path)
+        else:
+            files.append(Listed(path, _class_of(table, row, spellings), row.group))
+    if splits and split not in splits:
+        raise _no_such_split(table.file, split, splits)
+    return files
+
+
+def _class_of(table: Table, row: Row, spellings: dict[str, str]) -> str:
+    if not row.label:
+        raise table.error(row.line, f"{row.path!r} has no label: add one, or remove the row")
+    label = normalise_label(row.label)
+    # The letters A and a are two classes; Cat and cat are most likely a slip.
+    first = spellings.setdefault(label.lower(), label)
+    if first != label and len(label) > 1:
+        raise table.error(
+            row.line,
+            f"{label!r} and {first!r} differ only in case: spell them alike, or rename one",
+        )
+    return label
+
+
+def _no_such_split(source: Path, split: Split, present: Iterable[Split]) -> DataError:
+    return DataError(
+        f"{source} holds the splits {', '.join(sorted(present))}, but no {split} images: "
+        "add them, or give just the split to use"
+    )
+
+
+def _hash_files(dataset: Dataset, files: list[Listed], advice: str) -> list[Sample]:
+    samples, readable, unreadable = [], [], []
+    for file in files:
+        if file.path.suffix.lower() in UNREAD_SUFFIXES:
+            dataset.skipped["a format that is not read: save it as PNG or JPEG"].append(file.path)
+        else:
+            readable.append(file)
+    if len(readable) >= FILES_WORTH_ANNOUNCING:
+        logger.info("Checking %d files for copies", len(readable))
+    hashes = content_hashes([file.path for file in readable])
+    for (path, label, group), outcome in zip(readable, hashes, strict=True):
+        if isinstance(outcome, ImageError):
+            dataset.skipped[str(outcome)].append(path)
+            unreadable.append((path, outcome))
+        else:
+            samples.append(Sample(path, label, outcome, group))
+    tolerated = max(1, MOST_UNREADABLE_SHARE * len(readable)) if samples else 0
+    if len(unreadable) > tolerated:
+        path, reason = unreadable[0]
+        raise DataError(
+            f"{len(unreadable)} of the {len(readable)} images in {dataset.root} are unreadable, "
+            f"such as {path}: {reason}{advice}"
+        )
+    return samples
+
+
+def _keep_distinct(dataset: Dataset, samples: list[Sample], *, labelled: bool) -> None:
+    firsts: dict[int, Sample] = {}
+    disputed = set()
+    for sample in samples:
+        if firsts.setdefault(sample.content_hash, sample).label != sample.label and labelled:
+            disputed.add(sample.content_hash)
+    conflicts = defaultdict(list)
+    for sample in samples:
+        if sample.content_hash in disputed:
+            conflicts[sample.content_hash].append(sample.path)
+        elif firsts[sample.content_hash] is sample:
+            dataset.samples.append(sample)
+        else:
+            dataset.skipped["an exact copy of another file"].append(sample.path)
+    for paths in conflicts.values():
+        dataset.skipped["the same file under two labels"] += paths

@@ -1,0 +1,96 @@
+"""Walking folders for image files, past the clutter that systems and tools leave in them."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from oodgate.errors import DataError
+from oodgate.images.formats.signatures import HEAD_LENGTH, SIGNATURES
+
+IMAGE_SUFFIXES = frozenset(
+    ".avif .bmp .gif .heic .heif .hif .jfif .jpe .jpeg .jpg .mpo .png .tif .tiff .webp".split()  # noqa: SIM905
+)
+# Not decoded, but found, so that they are reported. Most camera raw files pass for TIFF.
+UNREAD_SUFFIXES = frozenset(
+    (  # noqa: SIM905
+        ".arw .cr2 .cr3 .dng .nef .orf .pef .raf .raw .rw2 .srw "
+        ".dcm .exr .hdr .j2k .jp2 .jxl .pbm .pgm .pnm .ppm .psd .qoi .svg .tga"
+    ).split()
+)
+CLUTTER = (".", "__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information")
+
+
+def image_files(folder: Path) -> Iterator[Path]:
+    """Every image at any depth, in a fixed order, through links but never back up or twice."""
+    above = {*folder.resolve().parents, *(parent.resolve() for parent in absolute(folder).parents)}
+    return _walk(folder, above)
+
+
+def list_folder(folder: Path) -> tuple[list[Path], list[Path]]:
+    """The subfolders and the images that lie directly in a folder."""
+    entries = _entries(folder)
+    return (
+        [folder / entry.name for entry in entries if _is_folder(entry)],
+        [folder / entry.name for entry in entries if _is_image(entry)],
+    )
+
+
+def subfolders(folder: Path) -> list[Path]:
+    return [folder / entry.name for entry in _entries(folder) if _is_folder(entry)]
+
+
+def holds_images(folder: Path) -> bool:
+    return any(image_files(folder))
+
+
+def has_image_suffix(name: str) -> bool:
+    suffix = os.path.splitext(name)[1].lower()  # noqa: PTH122  Far quicker than a Path.
+    return suffix in IMAGE_SUFFIXES or suffix in UNREAD_SUFFIXES
+
+
+def starts_as_image(path: str | Path) -> bool:
+    """Also true of a file that cannot be opened, which is then reported like any such image."""
+    try:
+        with Path(path).open("rb", buffering=0) as file:
+            head = file.read(HEAD_LENGTH)
+    except OSError:
+        return True
+    return any(signature.match(head) for signature in SIGNATURES.values())
+
+
+def absolute(path: Path) -> Path:
+    """Unlike `resolve`, this leaves a link its own name."""
+    return Path(os.path.abspath(path))  # noqa: PTH100
+
+
+def _walk(folder: Path, seen: set[Path]) -> Iterator[Path]:
+    if (real := folder.resolve()) in seen:
+        return
+    seen.add(real)
+    for entry in _entries(folder):
+        if _is_folder(entry):
+            yield from _walk(folder / entry.name, seen)
+        elif _is_image(entry):
+            yield folder / entry.name
+
+
+def _entries(folder: Path) -> list[os.DirEntry[str]]:
+    try:
+        with os.scandir(folder) as entries:
+            visible = (entry for entry in entries if not entry.name.startswith(CLUTTER))
+            return sorted(visible, key=lambda entry: entry.name)
+    except OSError as error:
+        raise DataError(
+            f"cannot list {folder} ({error.strerror}): check its permissions"
+        ) from error
+
+
+def _is_folder(entry: os.DirEntry[str]) -> bool:
+    return os.path.isdir(entry) if entry.is_symlink() else entry.is_dir()  # noqa: PTH112
+
+
+def _is_image(entry: os.DirEntry[str]) -> bool:
+    # A broken link may have stood for an image or a whole class.
+    if entry.is_symlink() and not os.path.exists(entry):  # noqa: PTH110
+        return True
+    return entry.is_file() and (has_image_suffix(entry.name) or starts_as_image(entry.path))

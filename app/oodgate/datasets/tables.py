@@ -1,0 +1,217 @@
+"""Reading tables of images as spreadsheets save them, and lists of `path label` lines."""
+
+# Path.exists and its kin raise on a name that is too long, and os.path's do not.
+# ruff: noqa: PTH110, PTH112, PTH113
+
+import csv
+import os
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+from oodgate.datasets.folders import has_image_suffix
+from oodgate.datasets.splits import Split, split_named
+from oodgate.datasets.text import INVISIBLE, NotATableError, excerpt, read_lines, unquote
+from oodgate.errors import DataError
+
+TABLE_SUFFIXES = frozenset({".csv", ".tsv", ".txt"})
+DELIMITERS = ",;\t|"
+MOST_TITLE_LINES = 50
+# Headings, in lower case and without spaces or punctuation. A column's own name beats the others.
+HEADINGS = {
+    "path": re.compile(
+        r"paths?|(file|image|img|photo|picture)(path|name|file|filename|location)?s?"
+    ),
+    "label": re.compile(r"(label|class|category)(name)?s?"),
+    "group": re.compile("group"),
+    "split": re.compile("split"),
+}
+LIST_LINE = re.compile(r"(.*[^\s,;|])\s+(-?[0-9]{1,18})")
+COMMENT = "# "
+
+
+class Row(NamedTuple):
+    line: int
+    path: str
+    label: str
+    group: str | None = None
+    split: Split | None = None
+
+
+@dataclass(frozen=True)
+class Table:
+    """A file whose layout is known. Without a delimiter it is a list, one image a line."""
+
+    file: Path
+    folder: Path
+    columns: dict[str, int]
+    delimiter: str | None = None
+    width: int = 0
+    header_line: int = 0
+
+    @property
+    def indexed(self) -> bool:
+        """Whether the labels are class numbers, as in OpenOOD's lists."""
+        return self.delimiter is None and "label" in self.columns
+
+    def rows(self) -> Iterator[Row]:
+        records = self._records() if self.delimiter else self._list_records()
+        for line, cells in records:
+            fields = {name: cells[index] for name, index in self.columns.items()}
+            if fields["path"]:
+                group = fields.get("group") or None
+                split = self._split(line, fields["split"]) if "split" in fields else None
+                yield Row(line, fields["path"], fields.get("label", ""), group, split)
+            elif fields.get("label"):
+                raise self.error(line, f"{excerpt(fields['label'])} has no path: fill it in")
+
+    def locate(self, row: Row) -> Path:
+        name = row.path.replace("\\", "/")
+        if not name.isascii():
+            # macOS keeps accents apart from their letters, and other systems do not.
+            visible = INVISIBLE.sub("", name)
+            forms = name, *(unicodedata.normalize(form, visible) for form in ("NFC", "NFD"))
+            name = next((form for form in forms if os.path.exists(self.folder / form)), visible)
+        path = self.folder / name
+        # Not a lost image, which would be skipped: a total, a footnote, or an image's ID.
+        if not has_image_suffix(name) and not os.path.isfile(path):
+            raise self.error(
+                row.line,
+                f"{excerpt(row.path)} is no file in {self.folder}: "
+                "write its path with the extension, check --root, or remove the row",
+            )
+        return path
+
+    def error(self, line: int, problem: str) -> DataError:
+        return DataError(f"{self.file}, line {line}: {problem}")
+
+    def _records(self) -> Iterator[tuple[int, list[str]]]:
+        lines = islice(read_lines(self.file), self.header_line, None)
+        reader = csv.reader(lines, delimiter=self.delimiter or ",", skipinitialspace=True)
+        end = self.header_line
+        try:
+            for record in reader:
+                line, end = end + 1, self.header_line + reader.line_num
+                cells = [cell.strip() for cell in record] + [""] * (self.width - len(record))
+                path = cells[self.columns["path"]]
+                if cells[0].startswith(COMMENT) and not has_image_suffix(path):
+                    continue
+                if extra := next(filter(None, cells[self.width :]), None):
+                    problem = f"{excerpt(extra)} is past the last column"
+                    raise self.error(line, f"{problem}: quote cells that hold {self.delimiter!r}")
+                if end > line and self._swallows_rows(cells):
+                    raise self.error(line, "a cell has a line break: remove it, or close its quote")
+                # Tables that were joined repeat their header.
+                if has_image_suffix(path) or not HEADINGS["path"].fullmatch(_heading(path)):
+                    yield line, cells
+        except csv.Error as error:
+            raise self.error(end + 1, "a cell runs on too long: close its quote") from error
+
+    def _swallows_rows(self, cells: list[str]) -> bool:
+        """A note may hold line breaks; an unclosed quote takes the rows below into its cell."""
+        for index, cell in enumerate(cells):
+            for text in cell.splitlines()[1:]:
+                pieces = text.split(self.delimiter)
+                names_image = any(has_image_suffix(piece.strip(' "')) for piece in pieces)
+                if index in self.columns.values() or (len(pieces) >= self.width and names_image):
+                    return True
+        return False
+
+    def _list_records(self) -> Iterator[tuple[int, list[str]]]:
+        for line, text in _content(read_lines(self.file)):
+            if not self.indexed:
+                yield line, [unquote(text)]
+            elif match := LIST_LINE.fullmatch(text):
+                yield line, [unquote(match[1]), match[2]]
+            else:
+                raise self.error(line, f"{excerpt(text)} is not a path and a class number: fix it")
+
+    def _split(self, line: int, name: str) -> Split:
+        if split := split_named(name):
+            return split
+        problem = f"{excerpt(name)} is no split"
+        raise self.error(line, f"{problem}: write train, val or test, or rename the column")
+
+
+def open_table(file: Path, root: Path | None = None) -> Table:
+    """Find the layout from the first lines. Paths start at `root`, or else the table's folder."""
+    if root and not os.path.isdir(root):
+        raise DataError(f"there is no folder at {root}: give --root the folder where paths start")
+    folder = root or file.parent
+    head = list(_content(islice(read_lines(file), MOST_TITLE_LINES + 1)))
+    if table := _with_header(file, folder, head):
+        return table
+    if not head:
+        raise NotATableError(f"{file} is empty: list a path and a label in each row")
+    line, text = head[0]
+    if not LIST_LINE.fullmatch(text) or "\t" not in text:
+        for delimiter in DELIMITERS:
+            cells = _cells(text, delimiter)
+            if len(cells) == 2 and has_image_suffix(cells[0]):
+                return Table(file, folder, {"path": 0, "label": 1}, delimiter, width=2)
+    if has_image_suffix(unquote(text)):
+        return Table(file, folder, {"path": 0})
+    if (match := LIST_LINE.fullmatch(text)) and re.search(r"[./\\]", match[1]):
+        return Table(file, folder, {"path": 0, "label": 1})
+    raise NotATableError(
+        f"{file} has no column of paths (line {line} reads {excerpt(text)}): "
+        "head the columns path and label"
+    )
+
+
+def _with_header(file: Path, folder: Path, head: list[tuple[int, str]]) -> Table | None:
+    """The header is the line above the data that names most columns: a title may name one."""
+    candidates = []
+    for line, text in head:
+        readings = [(delimiter, _cells(text, delimiter)) for delimiter in DELIMITERS]
+        if any(has_image_suffix(cell) for _, cells in readings for cell in cells):
+            break
+        for delimiter, cells in readings:
+            if "path" in (found := _named_columns(cells)):
+                candidates.append((line, delimiter, cells, found))
+    if not candidates:
+        return None
+    line, delimiter, cells, found = max(candidates, key=lambda c: (len(c[3]), len(c[2])))
+    for name, (first, *rivals) in found.items():
+        if rivals:
+            raise DataError(
+                f"{file}, line {line}: {cells[first]!r} and {cells[rivals[0]]!r} may both be the "
+                f"{name}: head just one column {name}"
+            )
+    columns = {name: indices[0] for name, indices in found.items()}
+    return Table(file, folder, columns, delimiter, len(cells), line)
+
+
+def _named_columns(cells: list[str]) -> dict[str, list[int]]:
+    headings, found = [_heading(cell) for cell in cells], {}
+    for name, pattern in HEADINGS.items():
+        exact = [index for index, heading in enumerate(headings) if heading == name]
+        if indices := exact or [i for i, text in enumerate(headings) if pattern.fullmatch(text)]:
+            found[name] = indices
+    return found
+
+
+def _heading(cell: str) -> str:
+    return re.sub(r"[\W_]", "", cell).lower()
+
+
+def _cells(text: str, delimiter: str) -> list[str]:
+    """One line's cells, up to the last that holds something."""
+    try:
+        record = next(csv.reader([text], delimiter=delimiter, skipinitialspace=True))
+    except csv.Error:
+        return []
+    cells = [cell.strip() for cell in record]
+    while cells and not cells[-1]:
+        cells.pop()
+    return cells
+
+
+def _content(lines: Iterable[str]) -> Iterator[tuple[int, str]]:
+    for line, text in enumerate(lines, 1):
+        if text.strip().strip(DELIMITERS) and not text.startswith(COMMENT):
+            yield line, text.rstrip()

@@ -1,0 +1,114 @@
+"""What `evaluate` finds, as `--json` writes it. Shares run from 0 to 1."""
+
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from pydantic import BaseModel
+
+from oodgate_detectors import Estimate, separation, share
+from oodgate_detectors.stats.arrays import Floats
+
+
+class Figure(BaseModel):
+    """A value and its 95% interval."""
+
+    value: float
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, estimate: Estimate) -> Self:
+        return cls(**estimate._asdict())
+
+    @classmethod
+    def share_of(cls, hits: ArrayLike) -> Self:
+        return cls.of(share(hits))
+
+    def __str__(self) -> str:
+        return f"{100 * self.value:.1f} ({100 * self.low:.1f} to {100 * self.high:.1f})"
+
+
+class KnownFigures(BaseModel):
+    name: str
+    images: int
+    tpr: Figure
+    accuracy: Figure
+    accuracy_accepted: Figure | None
+
+    @classmethod
+    def of(cls, name: str, accepted: NDArray[np.bool_], right: NDArray[np.bool_]) -> Self:
+        return cls(
+            name=name,
+            images=len(right),
+            tpr=Figure.share_of(accepted),
+            accuracy=Figure.share_of(right),
+            accuracy_accepted=Figure.share_of(right[accepted]) if accepted.any() else None,
+        )
+
+
+class KnownSet(KnownFigures):
+    classes: list[KnownFigures]
+
+
+class UnknownFigures(BaseModel):
+    """`fpr` is at the detector's own threshold, if it has one."""
+
+    name: str
+    images: int
+    fpr: Figure | None
+    fpr95: Figure
+    auroc: Figure
+    aupr: Figure
+
+    @classmethod
+    def of(
+        cls, name: str, known: Floats, scores: Floats, accepted: NDArray[np.bool_] | None
+    ) -> Self:
+        fpr95, auroc, aupr = map(Figure.of, separation(known, scores))
+        fpr = None if accepted is None else Figure.share_of(accepted)
+        return cls(name=name, images=len(scores), fpr=fpr, fpr95=fpr95, auroc=auroc, aupr=aupr)
+
+
+class UnknownSet(UnknownFigures):
+    """The class means are unweighted, which is how NINCO reports."""
+
+    class_mean_fpr95: float
+    class_mean_auroc: float
+    classes: list[UnknownFigures]
+
+
+class Setting(BaseModel):
+    """What the gate accepts if asked for another TPR. `fpr` has a figure for each unknown set."""
+
+    target_tpr: float
+    tpr: Figure
+    fpr: list[Figure]
+
+
+class DetectorResult(BaseModel):
+    """One detector of `--compare`. `note` says why it does not apply, or what it stands for."""
+
+    detector: str
+    note: str = ""
+    tpr: Figure | None = None
+    unknown: list[UnknownSet] = []
+
+    @property
+    def mean_fpr95(self) -> float:
+        return float(np.mean([each.fpr95.value for each in self.unknown] or [np.inf]))
+
+
+class Evaluation(BaseModel):
+    """`degraded` holds one sample of the known images: as it is, and then under each fault."""
+
+    gate: str
+    detector: str
+    target_tpr: float
+    thresholds: dict[str, float]
+    known: KnownSet
+    degraded: list[KnownFigures]
+    unknown: list[UnknownSet]
+    settings: list[Setting]
+    comparison: list[DetectorResult]
+    skipped: dict[str, list[str]]

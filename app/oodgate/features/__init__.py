@@ -1,0 +1,1 @@
+"""Computing the features of a whole dataset, and caching them."""

@@ -1,0 +1,170 @@
+"""The backbone's outputs for many images, each computed once."""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from numpy.typing import NDArray
+from rich.console import Console
+from rich.progress import MofNCompleteColumn, Progress
+
+from oodgate.backbone.spec import Backbone
+from oodgate.datasets.dataset import MOST_UNREADABLE_SHARE, Dataset, Sample
+from oodgate.datasets.hashing import hash_bytes
+from oodgate.errors import BackboneError, DataError, ImageError, OodgateError
+from oodgate.features.cluster import Cluster
+from oodgate.features.feature_cache import FeatureCache
+from oodgate.features.forward import Hashed, Outcome, forward
+from oodgate.features.mapped import MappedRows
+from oodgate.runtime.interface import Outputs
+from oodgate.runtime.pipeline import Pipeline
+from oodgate_detectors.stats.arrays import Ints
+
+MOST_ENTRY_BYTES = 16 * 2**20
+# New rows are saved after this share of the time so far, which is what a kill can lose.
+UNSAVED_SHARE, LEAST_SECONDS, MOST_SECONDS = 0.05, 0.5, 60
+
+
+@dataclass(frozen=True, eq=False)
+class Extracted:
+    """One row of `outputs`, which may be mapped from disk, for each of the dataset's samples."""
+
+    dataset: Dataset
+    outputs: Outputs
+
+    def classes(self, labels: Sequence[str]) -> Ints:
+        index = {label: number for number, label in enumerate(labels)}
+        return np.array([index[sample.label] for sample in self.dataset.samples], dtype=np.int64)
+
+
+class Extractor:
+    """Gives one backbone's outputs on one runtime. Without `logits`, they have no columns."""
+
+    def __init__(
+        self,
+        pipeline: Pipeline,
+        backbone: Backbone,
+        *,
+        progress: bool = False,
+        ray: str | None = None,
+    ) -> None:
+        self.pipeline = pipeline
+        self._progress = progress
+        self._cache = FeatureCache(backbone, pipeline.runtime)
+        self._forward = partial(forward, pipeline)
+        if ray is not None:
+            self._forward = partial(Cluster(ray, pipeline, backbone).forward)
+
+    def extract(self, dataset: Dataset, *, logits: bool) -> Extracted:
+        """Unreadable files move to the dataset's `skipped`, unless there are many."""
+        samples, unreadable = dataset.samples, defaultdict[str, list[Sample]](list)
+
+        def compute(places: Ints) -> Iterator[Outputs | None]:
+            missing = [samples[place] for place in places]
+            files = [Hashed(sample.path, sample.content_hash) for sample in missing]
+            outcomes = self._forward(files, logits=logits)
+            cached = len(samples) - len(missing)
+            title = f"Reading images ({cached} cached)" if cached else "Reading images"
+            task = bar.add_task(title, total=len(samples), completed=cached)
+            for outcome, sample in zip(outcomes, missing, strict=True):
+                bar.advance(task)
+                if isinstance(outcome, ImageError):
+                    unreadable[str(outcome)].append(sample)
+                    yield None
+                else:
+                    yield _checked(outcome, str(sample.path))
+
+        columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+        with Progress(*columns, console=Console(stderr=True), disable=not self._progress) as bar:
+            outputs = self._collect(dataset.hashes, compute, logits=logits)
+        failed = sum(map(len, unreadable.values()))
+        if outputs is None or failed > max(1, MOST_UNREADABLE_SHARE * len(samples)):
+            reason, (first, *_) = next(iter(unreadable.items()))
+            raise DataError(
+                f"{failed} of the {len(samples)} images in {dataset.root} are unreadable, "
+                f"such as {first.path}: {reason}"
+            )
+        for reason, bad in unreadable.items():
+            dataset.skip(bad, reason)
+        return Extracted(dataset, outputs)
+
+    def run(self, files: Iterable[bytes], *, logits: bool) -> Outputs:
+        """For a few images that were made in memory. They are never sent to a cluster."""
+        contents = list(files)
+        hashes, firsts, rows = np.unique(
+            np.array([hash_bytes(content) for content in contents], np.uint64),
+            return_index=True,
+            return_inverse=True,
+        )
+
+        def compute(places: Ints) -> Iterator[Outputs]:
+            missing = (contents[first] for first in firsts[places])
+            for outcome in forward(self.pipeline, missing, logits=logits):
+                yield _checked(outcome, "a synthetic image")
+
+        if (outputs := self._collect(hashes, compute, logits=logits)) is None:
+            raise DataError("there are no images to run")
+        return outputs.at(rows)
+
+    def _collect(
+        self,
+        hashes: NDArray[np.uint64],
+        compute: Callable[[Ints], Iterator[Outputs | None]],
+        *,
+        logits: bool,
+    ) -> Outputs | None:
+        """The rows of all images that have one, in order. `compute` gives those not cached."""
+        filled = np.zeros(len(hashes), bool)
+        tables: list[MappedRows] = []
+
+        def put(places: Ints, outputs: Outputs) -> None:
+            if not tables:
+                tables.extend(MappedRows(len(hashes), part.shape[1]) for part in outputs)
+            for table, part in zip(tables, outputs, strict=True):
+                table.put(places, part)
+            filled[places] = True
+
+        for places, outputs in self._cache.find(hashes, logits=logits):
+            put(places, outputs)
+        missing = np.flatnonzero(~filled)
+        for places, outputs in _bundled(zip(missing, compute(missing), strict=True)):
+            self._cache.add(hashes[places], outputs)
+            put(places, outputs)
+        kept = np.flatnonzero(filled)
+        return Outputs(*(table.finish(kept) for table in tables)) if tables else None
+
+
+def _checked(outcome: Outcome, name: str) -> Outputs:
+    if isinstance(outcome, BackboneError):
+        raise BackboneError(f"{name}: {outcome}") from outcome
+    if isinstance(outcome, OodgateError):
+        raise outcome
+    if not (np.isfinite(outcome.features).all() and outcome.features.any()):
+        raise BackboneError(f"{name}: its features are zero or not finite: try --dtype fp32")
+    return outcome
+
+
+def _bundled(rows: Iterable[tuple[int, Outputs | None]]) -> Iterator[tuple[Ints, Outputs]]:
+    """Single rows, joined into the cache's entries."""
+    held: dict[int, Outputs] = {}
+
+    def bundle() -> tuple[Ints, Outputs]:
+        parts = zip(*held.values(), strict=True)
+        return np.array(list(held)), Outputs(*map(np.concatenate, parts))
+
+    started = saved = time.monotonic()
+    for place, row in rows:
+        if row is None:
+            continue
+        held[place], now = row, time.monotonic()
+        patience = min(max(LEAST_SECONDS, UNSAVED_SHARE * (now - started)), MOST_SECONDS)
+        size = len(held) * (row.features.nbytes + row.logits.nbytes)
+        if now - saved > patience or size >= MOST_ENTRY_BYTES:
+            yield bundle()
+            held.clear()
+            saved = now
+    if held:
+        yield bundle()

@@ -1,0 +1,104 @@
+"""Features on disk, found by an image's content and by all else that shapes them."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cache
+from importlib.metadata import PackageNotFoundError, version
+
+import numpy as np
+from numpy.typing import NDArray
+from safetensors import SafetensorError, safe_open
+
+from oodgate.backbone.spec import Backbone
+from oodgate.cache import CacheEntries, key_of
+from oodgate.images.decode import DECODER_VERSION
+from oodgate.runtime.interface import Outputs, Runtime
+from oodgate.runtime.model_cache import GRAPH_VERSION
+from oodgate.tensors import Tensors
+from oodgate_detectors.stats.arrays import Ints
+
+logger = logging.getLogger(__name__)
+
+LIBRARIES = ("imagecodecs", "openvino", "pillow", "pillow-heif", "timm", "torch")
+
+
+@cache
+def library_versions() -> dict[str, str]:
+    """Of the libraries between a file and its features, without importing them."""
+    versions = {}
+    for name in LIBRARIES:
+        with suppress(PackageNotFoundError):
+            versions[name] = version(name)
+    return versions
+
+
+def computation(runtime: Runtime) -> dict[str, str]:
+    """What shapes a feature, apart from the image and the backbone."""
+    return {
+        "runtime": runtime.name,
+        "dtype": runtime.dtype,
+        "oodgate's decoder": str(DECODER_VERSION),
+        "oodgate's graph": str(GRAPH_VERSION),
+        **library_versions(),
+    }
+
+
+def backbone_key(backbone: Backbone) -> str:
+    spec = backbone.spec.model_dump(mode="json", exclude={"name"})
+    return key_of(spec, backbone.preprocessing.model_dump(mode="json"))
+
+
+class FeatureCache:
+    """An entry holds the `hashes` of many images, their `features`, and perhaps their `logits`."""
+
+    def __init__(self, backbone: Backbone, runtime: Runtime) -> None:
+        self._shelf = CacheEntries("features", key_of(backbone_key(backbone), computation(runtime)))
+        self._writable = True
+
+    def find(self, hashes: NDArray[np.uint64], *, logits: bool) -> Iterator[tuple[Ints, Outputs]]:
+        """Places in `hashes`, which must be distinct, and their outputs. No place comes twice."""
+        order = np.argsort(hashes)
+        ranked, wanted = hashes[order], np.ones(len(hashes), bool)
+
+        def match(held: NDArray[np.uint64]) -> tuple[Ints, Ints]:
+            places = order[ranked.searchsorted(held) % len(hashes)]
+            rows = np.flatnonzero((hashes[places] == held) & wanted[places])
+            return rows, places[rows]
+
+        for entry in self._shelf.entries():
+            try:
+                # Unchecked, so this only decides whether the entry is worth reading.
+                with safe_open(entry, "numpy") as file:
+                    names, held = file.keys(), file.get_tensor("hashes")
+                useful = len(match(held)[0]) and (not logits or "logits" in names)
+            except OSError:
+                continue
+            except (SafetensorError, TypeError, ValueError):
+                self._shelf.discard(entry)
+                continue
+            if useful and (tensors := self._shelf.read(entry)):
+                rows, places = match(tensors["hashes"])
+                wanted[places] = False
+                # A slice copies nothing, and most entries are wanted whole.
+                taken = slice(None) if len(rows) == len(tensors["hashes"]) else rows
+                features = tensors["features"][taken]
+                yield (
+                    places,
+                    Outputs(features, tensors["logits"][taken] if logits else features[:, :0]),
+                )
+
+    def add(self, hashes: NDArray[np.uint64], outputs: Outputs) -> None:
+        tensors: Tensors = {"hashes": hashes, "features": outputs.features}
+        if outputs.logits.size:
+            tensors["logits"] = outputs.logits
+        try:
+            self._shelf.write(tensors)
+        except OSError as error:
+            if self._writable:
+                logger.warning(
+                    "Cannot cache features (%s), so the next run computes them again: "
+                    "set OODGATE_CACHE_DIR to a writable folder with room",
+                    error.strerror,
+                )
+            self._writable = False

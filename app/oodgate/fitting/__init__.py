@@ -1,0 +1,1 @@
+"""Making a gate from the features of labelled images."""

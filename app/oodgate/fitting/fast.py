@@ -1,0 +1,135 @@
+"""`--fast` and `--dtype int8`: a quicker form of a backbone to fit through."""
+
+import logging
+import re
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+
+from oodgate.backbone.lookup import Found, cached
+from oodgate.backbone.spec import Backbone
+from oodgate.datasets.dataset import Dataset, Sample
+from oodgate.errors import BackboneError, DataError, ImageError, first_line
+from oodgate.features.feature_cache import backbone_key
+from oodgate.images.decode import Pixels, decode
+from oodgate.options import Device, Dtype
+from oodgate.runtime.probes import Probes, cosines
+from oodgate.runtime.selection import takes_cuda
+from oodgate.tensors import Tensors
+
+logger = logging.getLogger(__name__)
+
+# 192 px for 224. Sides are multiples of the patch, or else of the usual one.
+SIDE_SHARE, USUAL_PATCH, LEAST_SIDE = 6 / 7, 16, 160
+RANGE_IMAGES, CHECK_IMAGES = 64, 16
+LEAST_INT8_COSINE = 0.95
+
+
+class _Quantised(Found):
+    def probes(self) -> Probes:
+        """An int8 model is its own reference."""
+        from oodgate.runtime.int8 import int8_runtime
+
+        return Probes.record(int8_runtime(self.backbone), self.backbone.preprocessing)
+
+
+def faster_backbone(
+    plain: Found, train: Dataset, device: Device, dtype: Dtype, *, fast: bool, resize: bool
+) -> Found:
+    """The backbone to fit through: `plain` itself, unless `fast` or `dtype` asks for another."""
+    if dtype == "int8" and device == "cuda":
+        raise BackboneError("int8 runs on a CPU only: leave out --dtype int8 or --device cuda")
+    # Someone's own training has tuned the weights to its input size.
+    found = _smaller(plain) if fast and resize and not plain.custom else plain
+    if dtype == "int8":
+        return _quantised(found, train)[0]
+    if fast and dtype == "auto" and not takes_cuda(device):
+        try:
+            quantised, cosine = _quantised(found, train)
+        except BackboneError as error:
+            logger.warning("--fast leaves out int8: %s", error)
+            return found
+        if cosine >= LEAST_INT8_COSINE:
+            return quantised
+        logger.warning("--fast leaves out int8, which distorts the features (cosine %.2f)", cosine)
+    return found
+
+
+def _smaller(plain: Found) -> Found:
+    spec, preprocessing = plain.backbone.spec, plain.backbone.preprocessing
+    named = re.search(r"patch(\d\d)", spec.architecture)
+    patch = int(named[1]) if named else USUAL_PATCH
+    side = patch * round(SIDE_SHARE * preprocessing.width / patch)
+    if preprocessing.width != preprocessing.height or not LEAST_SIDE <= side < preprocessing.width:
+        return plain
+    if spec.pretrained_config.get("fixed_input_size"):
+        spec = spec.model_copy(update={"arguments": spec.arguments | {"img_size": side}})
+    preprocessing = preprocessing.model_copy(update={"width": side, "height": side})
+    backbone = replace(plain.backbone, spec=spec, preprocessing=preprocessing)
+    smaller = replace(plain, backbone=backbone, _network=None)
+    try:
+        smaller.probes()
+    except BackboneError:
+        logger.warning("--fast keeps the input size, as the backbone does not run at %d px", side)
+        return plain
+    return smaller
+
+
+def _quantised(found: Found, train: Dataset) -> tuple[Found, float]:
+    """Also how alike the features stay, on images that did not set the ranges."""
+    from oodgate.runtime import int8
+    from oodgate.runtime.openvino_runtime import OpenVinoRuntime, convert
+
+    backbone = found.backbone
+    samples = in_turn(train.samples)[: RANGE_IMAGES + CHECK_IMAGES]
+
+    def compute() -> Tensors:
+        logger.info("Quantising the backbone")
+        images = _decoded(samples, backbone)
+        checked = max(1, len(images) * CHECK_IMAGES // (RANGE_IMAGES + CHECK_IMAGES))
+        try:
+            model = convert(found.network(), backbone.preprocessing)
+            before = OpenVinoRuntime(model, "fp32")
+            files = int8.quantise(model, images[:-checked] or images)
+        except Exception as error:  # Tracing runs the model's own code, which may raise anything.
+            raise BackboneError(
+                f"{backbone.spec.name} cannot be quantised ({first_line(error)}): use --dtype auto"
+            ) from error
+        after = int8.int8_runtime(int8.as_int8(backbone, files))
+        features = (
+            np.concatenate([runtime.run(np.stack([image])).features for image in images[-checked:]])
+            for runtime in (before, after)
+        )
+        return files | {"cosines": cosines(*features)}
+
+    # Kept, so that fitting again has the same model and finds its features in the cache.
+    key = ["int8", backbone_key(backbone), [sample.content_hash for sample in samples]]
+    files = cached(key, compute)
+    cosine = float(files.pop("cosines").mean())
+    facts = found.head_size, found.head_labels, found.custom
+    return _Quantised(int8.as_int8(backbone, files), *facts, None), cosine
+
+
+def in_turn(samples: list[Sample]) -> list[Sample]:
+    """One of each class, then another of each. Their hashes shuffle them the same way each time."""
+    taken: Counter[str] = Counter()
+
+    def turn(sample: Sample) -> int:
+        taken[sample.label] += 1
+        return taken[sample.label]
+
+    return sorted(sorted(samples, key=lambda sample: sample.content_hash), key=turn)
+
+
+def _decoded(samples: list[Sample], backbone: Backbone) -> list[Pixels]:
+    """Unreadable files are left for the fit to report."""
+    images = []
+    for sample in samples:
+        try:
+            images.append(decode(sample.path, backbone.preprocessing))
+        except ImageError as error:
+            reason = f"{sample.path}: {error}"
+    if not images:
+        raise DataError(f"the images are unreadable, such as {reason}")
+    return images

@@ -1,0 +1,66 @@
+"""The files that a fit is given, read and checked before any goes through the backbone."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from oodgate.datasets import checks
+from oodgate.datasets.dataset import Dataset, has_split, read_dataset
+from oodgate.errors import DataError
+from oodgate.terminal import listing
+from oodgate_detectors import rows_needed
+
+
+@dataclass(frozen=True)
+class FitData:
+    train: Dataset
+    val: Dataset | None
+    outliers: Dataset | None
+    # What was made of the source's splits.
+    note: str
+
+    @classmethod
+    def read(
+        cls, data: Path, val: Path | None, outliers: Path | None, root: Path | None, tpr: float
+    ) -> Self:
+        train = read_dataset(data, root=root)
+        held_out, notes = None, [f"fitted on {train.root}"]
+        if source := val or (data if has_split(data, "val") else None):
+            held_out = read_dataset(source, root=root, split="val")
+            held_out.relabel(train.folder_labels)
+            checks.require_known_labels(held_out, train.labels)
+            # Published splits often share a few files.
+            held_out.skip(held_out.shared_with(train.hashes), "also among the fitted images")
+            if not val and len(held_out.samples) < rows_needed(tpr):
+                notes.append(f"the val split is unused, as it has under {rows_needed(tpr)} images")
+                held_out = None
+            elif not held_out.samples:
+                raise DataError(f"every image in {val} is also fitted: give --val separate images")
+            else:
+                notes.append(f"calibrated on {held_out.root if val else 'the val split'}")
+                if shared := _groups(train) & _groups(held_out):
+                    notes.append(
+                        f"its groups {listing(sorted(shared), 5)} are also fitted, so new groups "
+                        "will be rejected more often than asked"
+                    )
+        if has_split(data, "test") and val != data:
+            notes.append("the test split is not fitted")
+        unknown = read_dataset(outliers, root=root, labelled=False) if outliers else None
+        if unknown:
+            known = np.concatenate([part.hashes for part in (train, held_out) if part])
+            checks.leave_out_shared(unknown, known, "among the known images")
+        return cls(train, held_out, unknown, "; ".join(notes))
+
+    @property
+    def parts(self) -> list[Dataset]:
+        return [part for part in (self.train, self.val, self.outliers) if part]
+
+    def require_enough(self, tpr: float) -> None:
+        checks.require_enough_to_calibrate(self.val or self.train, tpr)
+        checks.require_two_a_class(self.train, self.train.folder_labels)
+
+
+def _groups(dataset: Dataset) -> set[str]:
+    return {sample.group for sample in dataset.samples if sample.group}

@@ -1,0 +1,82 @@
+"""Extracted images, as the detectors take them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from oodgate.backbone.lookup import linear_head
+from oodgate.backbone.spec import Backbone
+from oodgate.errors import DataError
+from oodgate.features.extractor import Extracted
+from oodgate.runtime.interface import Outputs
+from oodgate.terminal import listing
+from oodgate_detectors import Head, Rows, Training
+from oodgate_detectors.stats.arrays import Ints
+
+CHECKED_ROWS = 256
+# Half precision stays well within this share of the logits' spread; a second head does not.
+LINEAR_TOLERANCE = 0.05
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingSet:
+    """All that a fit reads. With `own_head`, the outputs' logits give the labels."""
+
+    labels: list[str]
+    train: Extracted
+    own_head: bool = False
+    val: Extracted | None = None
+    backbone_saw_train: bool = False
+    outliers: Extracted | None = None
+    synthetic: Outputs | None = None
+
+    def training(
+        self,
+        shrinkage: float | None = None,
+        head: Head | None = None,
+        *,
+        needs_threshold: bool = True,
+    ) -> Training:
+        train = self.rows(self.train.outputs, self.train.classes(self.labels))
+        training = Training(
+            train.features,
+            train.labels,
+            logits=train.logits,
+            head=head,
+            groups=numbered_groups(self.train),
+            shrinkage=shrinkage,
+            # Folds cannot undo what the backbone itself learned from the images.
+            validation=self.val_rows() if self.backbone_saw_train else None,
+            outliers=self.rows(self.outliers.outputs) if self.outliers else None,
+            far=self.rows(self.synthetic) if self.synthetic else None,
+        )
+        if len(confined := training.folds.one_group_classes) and needs_threshold and not self.val:
+            raise DataError(
+                f"all images of {listing([self.labels[index] for index in confined])} are in one "
+                "group, so none can be held out: add a second group, or give --val"
+            )
+        return training
+
+    def rows(self, outputs: Outputs, classes: Ints | None = None) -> Rows:
+        return Rows.of(outputs.features, classes, outputs.logits if self.own_head else None)
+
+    def val_rows(self) -> Rows | None:
+        return self.rows(self.val.outputs, self.val.classes(self.labels)) if self.val else None
+
+    def head_weights(self, backbone: Backbone) -> Head | None:
+        """The backbone's head, if it gives the labels and is one linear map of the features."""
+        if not (self.own_head and (weights := linear_head(backbone))):
+            return None
+        features, logits = (part[:CHECKED_ROWS] for part in self.train.outputs)
+        head = Head(*weights)
+        if head.weight.shape != (logits.shape[1], features.shape[1]):
+            return None
+        error = head.logits(features.astype(np.float64)) - logits
+        return head if np.abs(error).mean() <= LINEAR_TOLERANCE * logits.std() else None
+
+
+def numbered_groups(images: Extracted) -> Ints | None:
+    groups = [sample.group for sample in images.dataset.samples]
+    numbers: dict[str, int] = {}
+    numbered = [numbers.setdefault(group, len(numbers)) if group else -1 for group in groups]
+    return np.array(numbered) if numbers else None

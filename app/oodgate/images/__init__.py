@@ -1,0 +1,1 @@
+"""Decoding an image file into the pixels that a backbone sees."""

@@ -1,0 +1,76 @@
+"""From a file's bytes to its frame, within the limits and with every failure explained."""
+
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+from PIL import Image
+from PIL.BmpImagePlugin import BmpImageFile
+
+from oodgate.errors import ImageError, OodgateError, first_line
+from oodgate.images.formats.avif import AvifFrame
+from oodgate.images.formats.frame import Frame, PillowFrame, Stream
+from oodgate.images.formats.gif import open_gif
+from oodgate.images.formats.heic import HeicFrame
+from oodgate.images.formats.jpeg import JpegFrame
+from oodgate.images.formats.png import PngFrame
+from oodgate.images.formats.signatures import identify
+from oodgate.images.formats.tiff import open_tiff
+from oodgate.images.formats.webp import WebpFrame
+from oodgate.images.limits import process_budget
+from oodgate.images.preprocessing import Size
+
+# Never `Image.open`, which would also try whatever plugins a host program has registered.
+READERS: dict[str, Callable[[bytes], Frame]] = {
+    "JPEG": JpegFrame,
+    "PNG": PngFrame,
+    "WebP": WebpFrame,
+    "AVIF": AvifFrame,
+    "HEIC": HeicFrame,
+    "TIFF": open_tiff,
+    # Run-length coded rows are gathered and copied before they reach the image.
+    "BMP": lambda data: PillowFrame(BmpImageFile(Stream(data)), decoder_bytes=2),
+    "GIF": open_gif,
+}
+
+_decoding = ContextVar("decoding", default=False)
+_pillows_check = Image._decompression_bomb_check
+
+
+def _check_pixels(size: Size, **options: bool) -> None:
+    if _decoding.get():
+        process_budget().limits.check_pixels(size)
+    else:
+        _pillows_check(size, **options)
+
+
+# Pillow's own limit is below what phones make. Raising it would unguard the host program's images.
+Image._decompression_bomb_check = _check_pixels
+# libpng remarks on good files, such as every interlaced one.
+logging.getLogger("imagecodecs").setLevel(logging.ERROR)
+
+
+@contextmanager
+def opened(source: bytes | Image.Image) -> Iterator[Frame]:
+    """Whatever the frame raises inside the block becomes an ImageError."""
+    name = identify(source) if isinstance(source, bytes) else "Pillow"
+    token = _decoding.set(True)
+    try:
+        frame = READERS[name](source) if isinstance(source, bytes) else PillowFrame(source)
+        if min(frame.size) < 1:
+            raise ValueError("it has no pixels")
+        _check_pixels(frame.size)
+        yield frame
+    except OodgateError:
+        raise
+    except MemoryError as error:
+        raise ImageError(
+            "the memory ran out while decoding the image: scale it down", status=413
+        ) from error
+    except Exception as error:  # The decoders raise many types on bad data.
+        raise ImageError(
+            f"the {name} image is truncated or damaged ({first_line(error)}): copy or save it again"
+        ) from error
+    finally:
+        _decoding.reset(token)

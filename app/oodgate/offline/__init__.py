@@ -1,1 +1,0 @@
-"""Work on folders of images: fitting, calibrating and classifying."""

@@ -1,0 +1,1 @@
+"""Running a backbone, which turns pixels into features."""

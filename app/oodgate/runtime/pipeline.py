@@ -1,0 +1,151 @@
+"""Threads that keep a runtime busy: some decode, the others run whatever is waiting."""
+
+import os
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+from PIL import Image
+
+from oodgate.errors import BackboneError, OodgateError
+from oodgate.images.decode import ImageSource, Pixels, decode
+from oodgate.images.preprocessing import Preprocessing
+from oodgate.runtime.cores import thread_count
+from oodgate.runtime.interface import Outputs, Runtime
+
+T = TypeVar("T")
+
+# A GPU's single lane needs many decoders; a CPU's lanes need about one each.
+IMAGES_PER_DECODER = 4
+
+
+@dataclass(slots=True)
+class Progress:
+    """Shared with the caller of `submit`, who reads the seconds once the future is done."""
+
+    wanted: bool = True  # Set it to False, and the future is cancelled before its next stage.
+    decode: float = 0
+    model: float = 0
+    score: float = 0
+    batch: int = 0  # The batch's size, on its first image only.
+
+
+class _Job(NamedTuple):
+    finish: Callable[[Outputs], Any]
+    future: Future[Any]
+    progress: Progress
+
+    def is_dropped(self) -> bool:
+        if not self.progress.wanted:
+            self.future.cancel()
+        return self.future.cancelled()
+
+
+class Pipeline:
+    """Safe to call from any thread. Its own threads end when it is dropped."""
+
+    def __init__(self, runtime: Runtime, preprocessing: Preprocessing) -> None:
+        self.runtime = runtime
+        self.working = True
+        # This many images in progress keep every thread busy.
+        self.depth = 4 * runtime.lanes * runtime.max_batch
+        self._preprocessing = preprocessing
+        self._process = os.getpid()
+        for_batches = min(runtime.max_batch // IMAGES_PER_DECODER, thread_count())
+        self._decoders = ThreadPoolExecutor(max(2, runtime.lanes, for_batches), "oodgate-decode")
+        self._lanes = ThreadPoolExecutor(runtime.lanes, "oodgate-model")
+        self._waiting: deque[tuple[_Job, Pixels]] = deque()
+
+    def submit(
+        self,
+        image: ImageSource | Callable[[], bytes],
+        finish: Callable[[Outputs], T],
+        progress: Progress | None = None,
+    ) -> Future[T]:
+        """`finish` gets the image's outputs as a batch of one, and gives the future's result."""
+        if os.getpid() != self._process:
+            raise BackboneError(
+                "a gate's threads do not survive a fork: load it in a process started with spawn"
+            )
+        job = _Job(finish, Future(), progress or Progress())
+        if isinstance(image, Image.Image):
+            # Now, because the caller may close the image or move to its next frame.
+            self._decode(image, job)
+        else:
+            self._decoders.submit(self._decode, image, job)
+        return job.future
+
+    def stream(
+        self, images: Iterable[ImageSource], finish: Callable[[Outputs], T]
+    ) -> Iterator[Future[T]]:
+        """A future for each image, in order, with a bounded number in progress."""
+        ahead: deque[Future[T]] = deque()
+        for image in images:
+            ahead.append(self.submit(image, finish))
+            if len(ahead) > self.depth:
+                yield ahead.popleft()
+        yield from ahead
+
+    def borrow_lane(self, work: Callable[[Runtime], T]) -> T:
+        """Use the runtime between batches: it allows no more callers than it has lanes."""
+        return self._lanes.submit(work, self.runtime).result()
+
+    def _decode(self, image: ImageSource | Callable[[], bytes], job: _Job) -> None:
+        if job.is_dropped():
+            return
+        started = time.perf_counter()
+        try:
+            pixels = decode(image() if callable(image) else image, self._preprocessing)
+        except Exception as error:
+            if job.future.set_running_or_notify_cancel():
+                job.future.set_exception(error)
+        else:
+            job.progress.decode = time.perf_counter() - started
+            self._waiting.append((job, pixels))
+            self._lanes.submit(self._run_waiting)
+
+    def _run_waiting(self) -> None:
+        """Called once for each job, so none is left behind; an earlier call may have taken it."""
+        jobs: list[_Job] = []
+        batch: list[Pixels] = []
+        with suppress(IndexError):
+            while len(jobs) < self.runtime.max_batch:
+                job, pixels = self._waiting.popleft()
+                if not job.is_dropped() and job.future.set_running_or_notify_cancel():
+                    jobs.append(job)
+                    batch.append(pixels)
+        if not jobs:
+            return
+        started = time.perf_counter()
+        try:
+            features, logits = self.runtime.run(np.stack(batch))
+        except Exception as error:
+            self.working = False
+            for job in jobs:
+                job.future.set_exception(error)
+            return
+        seconds = time.perf_counter() - started
+        self.working = bool(np.isfinite(features).any())
+        jobs[0].progress.batch = len(jobs)
+        for row, job in enumerate(jobs):
+            started = time.perf_counter()
+            try:
+                result = job.finish(Outputs(features[[row]], logits[[row]]))
+            except Exception as error:
+                job.future.set_exception(error)
+            else:
+                job.progress.model, job.progress.score = seconds, time.perf_counter() - started
+                job.future.set_result(result)
+
+
+def result_or_error(future: Future[T]) -> T | OodgateError:
+    """Wait for an image, and return its error instead of raising it."""
+    try:
+        return future.result()
+    except OodgateError as error:
+        return error

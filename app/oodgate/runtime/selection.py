@@ -1,0 +1,131 @@
+"""Choosing the fastest runtime that reproduces a backbone's probe features."""
+
+import ctypes
+import logging
+import sys
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, get_args
+
+from oodgate.backbone.spec import Backbone
+from oodgate.errors import BackboneError, OodgateError, first_line
+from oodgate.images.decode import decode
+from oodgate.options import Device, Dtype, FloatType, NumberType
+from oodgate.runtime.interface import Runtime
+from oodgate.runtime.probes import Probes
+
+if TYPE_CHECKING:
+    from oodgate.backbone.network import Network
+
+logger = logging.getLogger(__name__)
+
+FINEST_LAST: tuple[FloatType, ...] = ("bf16", "fp16", "fp32")
+
+
+def open_runtime(
+    backbone: Backbone,
+    probes: Probes,
+    *,
+    device: Device = "auto",
+    dtype: Dtype = "auto",
+    coarsest: NumberType = "bf16",
+    network: "Network | None" = None,
+) -> Runtime:
+    """`auto` takes no type coarser than `coarsest`, whose noise the threshold has seen."""
+    if device not in get_args(Device) or dtype not in get_args(Dtype):
+        raise OodgateError(
+            "device must be auto, cpu or cuda, and dtype auto, fp32, bf16, fp16 or int8"
+        )
+    if backbone.spec.int8:
+        runtimes = _int8_runtimes(backbone, device, dtype)
+    elif dtype == "int8" or coarsest == "int8":
+        raise BackboneError("the gate has no int8 model: use --dtype auto, or fit one with int8")
+    else:
+        allowed = FINEST_LAST[FINEST_LAST.index(coarsest) :] if dtype == "auto" else (dtype,)
+        if takes_cuda(device):
+            runtimes = batching_runtimes(backbone, probes, allowed, network, "cuda")
+        else:
+            runtimes = _cpu_runtimes(backbone, allowed, network)
+    for runtime in runtimes:
+        if probes.reproduced_by(runtime, backbone.preprocessing):
+            return runtime
+    advice = "use --dtype auto" if dtype in ("bf16", "fp16") else "fit the gate again here"
+    raise BackboneError(f"{backbone.spec.name} does not give the expected features here: {advice}")
+
+
+def takes_cuda(device: Device) -> bool:
+    on_cuda = device != "cpu" and _has_cuda()
+    if device == "cuda" and not on_cuda:
+        raise BackboneError("torch finds no CUDA device: check the driver, or use --device cpu")
+    return on_cuda
+
+
+def _has_cuda() -> bool:
+    try:
+        # Asking torch first would import it on every machine that has no GPU.
+        ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+    except OSError:
+        return False
+    import torch
+
+    return torch.cuda.is_available()
+
+
+def batching_runtimes(
+    backbone: Backbone,
+    probes: Probes,
+    allowed: Sequence[FloatType],
+    network: "Network | None",
+    device: str,
+) -> Iterator[Runtime]:
+    """What CUDA runs, warmed. On the CPU it serves to check that code."""
+    from oodgate.backbone.network import build_network
+    from oodgate.runtime.torch_runtime import CUDA_SIZES, TorchRuntime
+
+    network = network or build_network(backbone)
+    # On a GPU fp16 is as fast as bf16, and finer.
+    for dtype in sorted(allowed, key=lambda name: name != "fp16"):
+        runtime = TorchRuntime(network, device, dtype, CUDA_SIZES)
+        runtime.warm(decode(probes.images[0], backbone.preprocessing))
+        # A type that overflows on a plain image would have most images run twice.
+        if not runtime.overflows or len(allowed) == 1:
+            yield runtime
+
+
+def _int8_runtimes(backbone: Backbone, device: Device, dtype: Dtype) -> Iterator[Runtime]:
+    from oodgate.runtime.int8 import int8_runtime
+
+    if device == "cuda" or dtype not in ("auto", "int8"):
+        raise BackboneError(
+            "this gate runs in int8 on a CPU only: leave out --device and --dtype, "
+            "or fit it again with --dtype bf16"
+        )
+    yield int8_runtime(backbone)
+
+
+def _cpu_runtimes(
+    backbone: Backbone, allowed: Sequence[FloatType], network: "Network | None"
+) -> Iterator[Runtime]:
+    from oodgate.runtime.model_cache import CachedModel
+    from oodgate.runtime.openvino_runtime import OpenVinoRuntime, convert, cpu_float_types
+
+    dtypes = [dtype for dtype in cpu_float_types() if dtype in allowed]
+    if not dtypes:
+        raise BackboneError(f"this CPU cannot compute in {allowed[0]}: use --dtype auto")
+    cached = CachedModel(backbone)
+    if (model := cached.load()) is not None:
+        yield from (OpenVinoRuntime(model, dtype) for dtype in dtypes)
+
+    from oodgate.backbone.network import build_network
+    from oodgate.runtime.torch_runtime import TorchRuntime
+
+    network = network or build_network(backbone)
+    try:
+        model = convert(network, backbone.preprocessing)
+        runtimes = (OpenVinoRuntime(model, dtype) for dtype in dtypes)
+        first = next(runtimes)
+        cached.store(model)
+        yield first
+        yield from runtimes
+    except Exception as error:  # Tracing runs the model's own code, which may raise anything.
+        logger.warning("OpenVINO cannot run this model (%s), so torch does", first_line(error))
+    yield TorchRuntime(network, "cpu", dtypes[-1])

@@ -1,0 +1,1 @@
+"""The HTTP routes, and the checks that every request passes."""

@@ -1,0 +1,1 @@
+"""Running the service as processes. Only this package touches uvicorn's internals."""

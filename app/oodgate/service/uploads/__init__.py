@@ -1,0 +1,1 @@
+"""Reading the images in a request's body."""

@@ -1,1 +1,0 @@
-"""Bytes to features: decoding, preprocessing, the backbone and its runtimes."""

@@ -1,0 +1,1 @@
+"""The statistics and linear algebra that the detectors are built from."""

@@ -1,0 +1,100 @@
+"""Thresholds and p-values from the scores of known rows that the detector was not fitted on."""
+
+import math
+from fractions import Fraction
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from oodgate_detectors.errors import DetectorError
+from oodgate_detectors.stats.arrays import Floats
+
+
+def _reject_share(tpr: float) -> Fraction:
+    if not 0 < tpr < 1:
+        raise DetectorError(f"the TPR must lie between 0 and 1, such as 0.95, not {tpr}")
+    # Through its decimal text: in floats, (1 - 0.9) * 10 falls short of 1.
+    return 1 - Fraction(str(tpr))
+
+
+def rows_needed(tpr: float) -> int:
+    """The fewest calibration scores from which this TPR can be promised."""
+    return math.ceil(1 / _reject_share(tpr)) - 1
+
+
+def _tpr_at(rank: float, count: int) -> tuple[float, float, float]:
+    from scipy.special import betaincinv
+
+    above = count + 1 - rank
+    low, high = betaincinv(above, rank, [0.025, 0.975])
+    return float(above / (count + 1)), float(low), float(high)
+
+
+class Calibration:
+    """A fresh score reaches the k-th smallest of n with probability `1 - k / (n + 1)`."""
+
+    def __init__(self, scores: ArrayLike) -> None:
+        self.scores = np.sort(np.asarray(scores, dtype=np.float64), axis=None)
+        if not (len(self.scores) and np.isfinite(self.scores).all()):
+            raise DetectorError("calibration needs at least one score, and only finite ones")
+
+    def _rank(self, tpr: float) -> int:
+        count = len(self.scores)
+        rank = math.floor(_reject_share(tpr) * (count + 1))
+        if rank == 0:
+            # Rounded down, so that the figure is itself accepted.
+            highest = 10**6 * count // (count + 1) / 10**6
+            raise DetectorError(
+                f"a TPR of {tpr} needs {rows_needed(tpr)} calibration images; "
+                f"with {count} the highest possible is {highest}"
+            )
+        return rank
+
+    def threshold(self, tpr: float) -> float:
+        """Accept scores at or above this: the k-th smallest, `k = floor((1 - tpr)(n + 1))`."""
+        return float(self.scores[self._rank(tpr) - 1])
+
+    def p_value(self, score: float) -> float:
+        """`(1 + calibration scores at or below this one) / (n + 1)`."""
+        return (1 + int(self.scores.searchsorted(score, side="right"))) / (len(self.scores) + 1)
+
+    def expected_tpr(self, tpr: float) -> tuple[float, float, float]:
+        """The mean and 95% interval of the TPR on fresh rows, which is Beta(n + 1 - k, k)."""
+        return _tpr_at(self._rank(tpr), len(self.scores))
+
+
+class ClassCalibration:
+    """A calibration for each predicted class, for scores that run lower in some than in others.
+
+    A class whose threshold at `tpr` would rest on its single lowest score, or on none, is topped
+    up with evenly spaced quantiles of all scores. The fewer it has, the nearer it is to those.
+    """
+
+    def __init__(
+        self, scores: ArrayLike, predicted: ArrayLike, class_count: int, tpr: float
+    ) -> None:
+        shared, classes = Calibration(scores).scores, np.asarray(predicted)
+        enough = min(math.ceil(2 / _reject_share(tpr)) - 1, len(shared))
+        self.classes: list[Calibration] = []
+        self._own = [np.asarray(scores)[classes == label] for label in range(class_count)]
+        for own in self._own:
+            lacking = max(0, enough - len(own))
+            ranks = np.arange(1, lacking + 1) * (len(shared) + 1) // (lacking + 1)
+            self.classes.append(Calibration(np.r_[own, shared[ranks - 1]]))
+
+    def thresholds(self, tpr: float) -> Floats:
+        """(K,): accept a score at or above that of its predicted class."""
+        # First, so that a refusal names a TPR that every class can give.
+        min(self.classes, key=lambda calibration: len(calibration.scores)).threshold(tpr)
+        return np.array([calibration.threshold(tpr) for calibration in self.classes])
+
+    def expected_tpr(self, tpr: float) -> tuple[float, float, float]:
+        """The mean and 95% interval over all classes, from the scores that each would reject.
+
+        Borrowed scores say nothing of a class's own TPR, so only its own are counted.
+        """
+        rejected, count = 0.0, sum(map(len, self._own))
+        for own, each in zip(self._own, self.classes, strict=True):
+            lowest = min(int(np.sum(own <= each.threshold(tpr))), each._rank(tpr))
+            rejected += lowest * len(each.scores) / (len(each.scores) + 1)
+        return _tpr_at(rejected * (count + 1) / count, count)

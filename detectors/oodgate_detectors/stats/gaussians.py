@@ -1,0 +1,110 @@
+"""One Gaussian a class with a shared covariance, in a form that makes every shrinkage cheap."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from oodgate_detectors.errors import DetectorError
+from oodgate_detectors.stats.arrays import (
+    EPSILON,
+    Floats,
+    Ints,
+    class_means,
+    principal_axes,
+    spanned_axes,
+    squared_distances,
+)
+from oodgate_detectors.stats.moments import Moments
+
+
+class Turned(NamedTuple):
+    """Rows along the covariance's axes, and their (n, K) squared distances off those axes."""
+
+    along: Floats
+    off: Floats | None
+
+
+@dataclass(frozen=True, eq=False)
+class ClassGaussians:
+    """Class sizes and means, and the `variances` (m,) of S along the `axes` (d, m) that it spans.
+
+    Shrinkage `a` replaces `S` by `(1 - a) S + a (trace S / d) I`.
+    """
+
+    counts: Ints
+    means: Floats
+    variances: Floats
+    axes: Floats
+
+    def __post_init__(self) -> None:
+        if self.variances.sum() <= EPSILON * np.vecdot(self.means, self.means).mean():
+            raise DetectorError("nothing varies within the classes: add more, different images")
+
+    @classmethod
+    def of_rows(cls, rows: Floats, labels: Ints) -> Self:
+        counts = np.bincount(labels)
+        means = class_means(rows, labels, len(counts))
+        return cls(counts, means, *principal_axes(rows - means[labels]))
+
+    @classmethod
+    def of_moments(cls, moments: Moments) -> Self:
+        covariance = moments.scatter / moments.counts.sum()
+        return cls(moments.counts, moments.means, *spanned_axes(covariance, len(covariance)))
+
+    def covariance(self, shrinkage: float) -> Floats:
+        spread = self.axes * np.sqrt((1 - shrinkage) * self.variances)
+        return spread @ spread.T + self._ridge(shrinkage) * np.eye(len(spread))
+
+    def precision(self, shrinkage: float) -> Floats:
+        """The pseudo-inverse of the shrunk covariance."""
+        along, off = self._inverse_variances(shrinkage)
+        return (self.axes * (along - off)) @ self.axes.T + off * np.eye(len(self.axes))
+
+    def turn(self, rows: Floats) -> Turned:
+        """The part of `distances` that no shrinkage changes."""
+        along = rows @ self.axes
+        if self._spans_all:
+            return Turned(along, None)
+        off = squared_distances(rows, self.means) - squared_distances(along, self._turned_means)
+        return Turned(along, np.maximum(off, 0))
+
+    def distances(self, rows: Turned, shrinkage: float) -> Floats:
+        """The (n, K) squared Mahalanobis distances, without forming the precision matrix."""
+        along, off = self._inverse_variances(shrinkage)
+        scales = np.sqrt(along)
+        distances = squared_distances(rows.along * scales, self._turned_means * scales)
+        return distances if rows.off is None else distances + off * rows.off
+
+    def spread(self, shrinkage: float) -> float:
+        """The class means' mean squared distance from their centre, or 1 if there is none."""
+        centre = self.turn(self.means.mean(axis=0, keepdims=True))
+        return float(self.distances(centre, shrinkage).mean() or 1) if len(self.means) > 1 else 1
+
+    @cached_property
+    def _turned_means(self) -> Floats:
+        return self.means @ self.axes
+
+    @property
+    def _spans_all(self) -> bool:
+        return len(self.variances) == len(self.axes)
+
+    def _ridge(self, shrinkage: float) -> float:
+        return float(shrinkage * self.variances.sum() / len(self.axes))
+
+    def _inverse_variances(self, shrinkage: float) -> tuple[Floats, float]:
+        """Along each axis, and in all other directions, which the pseudo-inverse may drop."""
+        ridge = self._ridge(shrinkage)
+        shrunk = (1 - shrinkage) * self.variances + ridge
+        dropped = self._spans_all or ridge <= shrunk.max() * len(self.axes) * EPSILON
+        return 1 / shrunk, 0 if dropped else 1 / ridge
+
+
+def inflation(counts: Ints) -> Floats:
+    """How far a fit on classes of these sizes overstates a fresh row's squared distance to each.
+
+    A mean of n rows is itself off by 1/n of the variance, and S is too small by (N - K) / N.
+    With two rows a class, a fold's distances would be nearly twice the whole fit's.
+    """
+    return np.asarray((1 + 1 / counts) * counts.sum() / (counts.sum() - len(counts)))

@@ -1,0 +1,94 @@
+"""How well scores part known rows from unknown ones. Known is the positive class throughout."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from oodgate_detectors.errors import DetectorError
+from oodgate_detectors.stats.arrays import Floats
+
+KEPT_SHARE = 0.95
+RESAMPLES = 400
+# Resampling merges neighbouring scores down to this many levels.
+MOST_LEVELS = 1000
+
+
+class Estimate(NamedTuple):
+    """A share from 0 to 1, and its 95% interval."""
+
+    value: float
+    low: float
+    high: float
+
+
+class Separation(NamedTuple):
+    """`fpr95` is the share of unknown rows kept by the highest threshold that keeps 95% of known
+    ones, ties included. `aupr` is the average precision."""
+
+    fpr95: Estimate
+    auroc: Estimate
+    aupr: Estimate
+
+
+def share(hits: ArrayLike) -> Estimate:
+    """The share of true values, with Clopper and Pearson's exact interval."""
+    from scipy.special import betaincinv
+
+    count, total = np.count_nonzero(hits), np.size(hits)
+    if not total:
+        raise DetectorError("an empty set has no share")
+    low = betaincinv(count, total - count + 1, 0.025) if count else 0
+    high = betaincinv(count + 1, total - count, 0.975) if count < total else 1
+    return Estimate(float(count / total), float(low), float(high))
+
+
+def separation(known: ArrayLike, unknown: ArrayLike) -> Separation:
+    """The intervals come from a seeded Bayesian bootstrap of both sets."""
+    counts = _counts_by_level(known, unknown)
+    starts = np.unique(np.linspace(0, counts.shape[1], MOST_LEVELS, endpoint=False).astype(int))
+    merged = np.pad(np.add.reduceat(counts, starts, axis=1), [(0, 0), (1, 1)])
+    # Half a row at each extreme, or a small set without mistakes would seem sure to make none.
+    prior = merged.copy()
+    prior[1, [0, -1]] = prior[0, -1] = 0.5
+    weights = np.random.default_rng(0).standard_gamma(prior[:, None], (2, RESAMPLES, len(prior.T)))
+    values = _figures(*counts)
+    spread = np.quantile(_figures(*weights), [0.025, 0.975], axis=1) - _figures(*merged)
+    lows, highs = (
+        np.clip(values + np.minimum(spread[0], 0), 0, 1),
+        values + np.maximum(spread[1], 0),
+    )
+    return Separation(*map(Estimate, values.tolist(), lows.tolist(), highs.clip(0, 1).tolist()))
+
+
+def point_figures(known: ArrayLike, unknown: ArrayLike) -> Floats:
+    """`separation`'s three values, without the cost of their intervals."""
+    return _figures(*_counts_by_level(known, unknown))
+
+
+def roc_curve(known: ArrayLike, unknown: ArrayLike) -> tuple[Floats, Floats]:
+    """The FPR and TPR at each threshold, from (0, 0) to (1, 1)."""
+    kept = np.pad(_counts_by_level(known, unknown).cumsum(axis=1), [(0, 0), (1, 0)])
+    tpr, fpr = kept / kept[:, -1:]
+    return fpr, tpr
+
+
+def _counts_by_level(known: ArrayLike, unknown: ArrayLike) -> Floats:
+    """(2, levels): how many known and unknown rows have each score, from the highest down."""
+    sides = [np.asarray(side, np.float64).ravel() for side in (known, unknown)]
+    if not all(len(side) and np.isfinite(side).all() for side in sides):
+        raise DetectorError("give at least one known and one unknown score, and only finite ones")
+    levels, places = np.unique(-np.concatenate(sides), return_inverse=True)
+    parts = np.split(places, [len(sides[0])])
+    return np.array([np.bincount(part, minlength=len(levels)) for part in parts], np.float64)
+
+
+def _figures(known: Floats, unknown: Floats) -> Floats:
+    """FPR@95, AUROC and AUPR, from the weights at each level along the last axis."""
+    true, false = known.cumsum(axis=-1), unknown.cumsum(axis=-1)
+    positives, negatives = true[..., -1], false[..., -1]
+    level = np.argmax(true >= (KEPT_SHARE - 1e-12) * true[..., -1:], axis=-1, keepdims=True)
+    fpr = np.take_along_axis(false, level, axis=-1)[..., 0] / negatives
+    auroc = np.vecdot(unknown, true - known / 2) / (positives * negatives)
+    aupr = np.vecdot(known, true / np.maximum(true + false, 1e-300)) / positives
+    return np.array([fpr, auroc, aupr])

@@ -1,0 +1,1 @@
+"""The data that detectors are fitted on, and its division into folds."""

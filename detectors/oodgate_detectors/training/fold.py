@@ -1,0 +1,66 @@
+"""Some rows of a source that may lie on disk, and the Gaussians of several such folds."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial, reduce
+from operator import add
+from typing import Self, TypeAlias
+
+import numpy as np
+
+from oodgate_detectors.stats.arrays import Floats, Ints, Stored, blocks, feature_rows, spread_sample
+from oodgate_detectors.stats.gaussians import ClassGaussians
+from oodgate_detectors.stats.moments import Moments
+from oodgate_detectors.stats.rows import Rows
+
+Embed: TypeAlias = Callable[[Stored], Floats]
+
+AS_GIVEN: Embed = feature_rows
+UNIT_LENGTH: Embed = partial(feature_rows, unit=True)
+# Class statistics use every row. All else uses a sample of about this size.
+MOST_SAMPLED_ROWS = 50_000
+
+
+class Fold:
+    """Its moments are computed once, in blocks, for all the fits that it is part of."""
+
+    def __init__(self, source: Rows, members: Ints, class_count: int) -> None:
+        self._source, self._members, self._class_count = source, members, class_count
+        self._moments: dict[Embed, Moments] = {}
+        self.width: int = source.features.shape[1]
+        self.counts = np.bincount(source.labels[members], minlength=class_count)
+
+    @classmethod
+    def cut(cls, source: Rows, index: Ints, class_count: int) -> list[Self]:
+        return [cls(source, np.flatnonzero(index == n), class_count) for n in np.unique(index)]
+
+    @classmethod
+    def whole(cls, rows: Rows, class_count: int) -> Self:
+        fold = cls(rows, np.arange(len(rows)), class_count)
+        fold.sample = rows
+        return fold
+
+    @cached_property
+    def sample(self) -> Rows:
+        most = MOST_SAMPLED_ROWS * len(self._members) // len(self._source)
+        return self._source[self._members[spread_sample(self._source.labels[self._members], most)]]
+
+    def moments(self, embed: Embed) -> Moments:
+        def of(rows: Ints) -> Moments:
+            features = embed(self._source.features[rows])
+            return Moments.of(features, self._source.labels[rows], self._class_count)
+
+        if embed not in self._moments:
+            parts = (of(self._members[block]) for block in blocks(len(self._members)))
+            self._moments[embed] = reduce(add, parts)
+        return self._moments[embed]
+
+
+def moments_of(folds: Sequence[Fold], embed: Embed) -> Moments:
+    return reduce(add, (fold.moments(embed) for fold in folds))
+
+
+def gaussians_of(folds: Sequence[Fold], embed: Embed) -> ClassGaussians:
+    if sum(fold.counts.sum() for fold in folds) >= folds[0].width:
+        return ClassGaussians.of_moments(moments_of(folds, embed))
+    rows = Rows.join([fold.sample for fold in folds])
+    return ClassGaussians.of_rows(embed(rows.features), rows.labels)

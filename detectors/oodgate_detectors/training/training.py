@@ -1,0 +1,206 @@
+"""What detectors are fitted on, with the folds and statistics that they share."""
+
+from collections.abc import Callable, Sequence
+from copy import copy
+from dataclasses import replace
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from oodgate_detectors.errors import DetectorError
+from oodgate_detectors.options import Share, check_value
+from oodgate_detectors.stats.arrays import Floats, Ints, Stored, spread_sample
+from oodgate_detectors.stats.distance import Metric
+from oodgate_detectors.stats.gaussians import ClassGaussians
+from oodgate_detectors.stats.head import Head, tune_discriminant
+from oodgate_detectors.stats.moments import Moments
+from oodgate_detectors.stats.rows import Rows
+from oodgate_detectors.training.fold import AS_GIVEN, UNIT_LENGTH, Fold, gaussians_of, moments_of
+from oodgate_detectors.training.fold_assignment import FOLD_COUNT, assign_folds
+
+T = TypeVar("T")
+
+
+class Split(NamedTuple):
+    """Rows, and the training data without them."""
+
+    training: "Training"
+    rows: Rows
+
+
+def gather(splits: Sequence[Split], measure: Callable[[Split], Stored]) -> Stored:
+    """Measure each split's rows, and give the results in the rows' first order."""
+    order = np.argsort(np.concatenate([split.rows.index for split in splits]))
+    return np.concatenate([measure(split) for split in splits])[order]
+
+
+class Training:
+    """Known images' `features` (n, d), which may be mapped from a file, and `labels` 0 to K - 1.
+
+    - `logits` (n, K) and `head` are the network's own. With neither, a linear head is fitted.
+    - `groups` (n,) numbers the shots that belong in one fold; a negative number is no group.
+    - `shrinkage` fixes what is otherwise chosen by leaving classes out.
+    - `validation` stands in for the folds where the network itself was trained on `features`.
+    - `outliers` are the sample unknowns that the learned detectors train on.
+    - `far` rows are nothing like the known ones. No choice is made that lets them through.
+    """
+
+    def __init__(
+        self,
+        features: ArrayLike,
+        labels: ArrayLike,
+        *,
+        logits: ArrayLike | None = None,
+        head: Head | None = None,
+        groups: ArrayLike | None = None,
+        shrinkage: float | None = None,
+        validation: Rows | None = None,
+        outliers: Rows | None = None,
+        far: Rows | None = None,
+    ) -> None:
+        rows = Rows.of(features, labels, logits)
+        if rows.labels.min() < 0 or len(np.unique(rows.labels)) <= rows.labels.max():
+            raise DetectorError("labels must be the integers 0 to K - 1, each used at least once")
+        self.class_count, self.width = int(rows.labels.max()) + 1, rows.features.shape[1]
+        self.shrinkage: float | None = check_value("shrinkage", shrinkage, Share | None)
+        self.validation, self.outliers, self.far = validation, outliers, far
+        self.has_own_head = logits is not None or head is not None
+        self._own_head = head
+        self._check_shapes(rows, groups)
+        numbers = None if groups is None else np.asarray(groups, np.int64)
+        self.folds = assign_folds(rows.features, rows.labels, numbers)
+        self._folds = Fold.cut(rows, self.folds.index, self.class_count)
+        # Choices are made once, on all the data, and hold for each part of it.
+        self.whole = self
+        self._known: dict[Any, Any] = {}
+
+    def _check_shapes(self, rows: Rows, groups: ArrayLike | None) -> None:
+        classes, width = self.class_count, self.width
+        if groups is not None and (
+            np.shape(groups) != (len(rows),) or np.asarray(groups).dtype.kind not in "iu"
+        ):
+            raise DetectorError("give one integer group number for each feature row")
+        others = self.validation, self.outliers, self.far
+        if not all(isinstance(part, Rows | None) for part in others):
+            raise DetectorError("give validation, outliers and far as Rows.of(features)")
+        if (head := self._own_head) and (head.weight.shape, len(head.bias)) != (
+            (classes, width),
+            classes,
+        ):
+            raise DetectorError(f"the head needs a weight ({classes}, {width}) and a bias to match")
+        for part in filter(None, (rows, *others)):
+            if part.features.shape[1] != width:
+                raise DetectorError(f"all features must be {width} wide")
+            if part.logits is not None and part.logits.shape[1] != classes:
+                raise DetectorError(f"logits must have a column for each of the {classes} classes")
+            if part is not self.far and (part.logits is None) != (rows.logits is None):
+                raise DetectorError("give logits for all rows or for none")
+        if self.validation and not np.isin(self.validation.labels, range(classes)).all():
+            raise DetectorError(f"validation rows need labels from 0 to {classes - 1}")
+
+    def remember(self, key: Any, compute: Callable[[], T]) -> T:
+        """Work that several detectors need is done once."""
+        if key not in self._known:
+            self._known[key] = compute()
+        result: T = self._known[key]
+        return result
+
+    @property
+    def counts(self) -> Ints:
+        return np.asarray(np.sum([fold.counts for fold in self._folds], axis=0))
+
+    @property
+    def sample(self) -> Rows:
+        """Every row, or on large data the same share of each class."""
+        return Rows.join([fold.sample for fold in self._folds])
+
+    def sample_of(self, most: int) -> Rows:
+        """About `most` rows, with the same share of each class."""
+        samples = [fold.sample for fold in self._folds]
+        share = most / sum(map(len, samples))
+        return Rows.join([s[spread_sample(s.labels, int(share * len(s)))] for s in samples])
+
+    def moments(self, *, unit: bool) -> Moments:
+        return moments_of(self._folds, UNIT_LENGTH if unit else AS_GIVEN)
+
+    def gaussians(self, *, unit: bool = True) -> ClassGaussians:
+        embed = UNIT_LENGTH if unit else AS_GIVEN
+        return self.remember(("gaussians", unit), lambda: gaussians_of(self._folds, embed))
+
+    def metric(self, shrinkage: float, *, unit: bool = True) -> Metric:
+        gaussians = self.gaussians(unit=unit)
+        return Metric(gaussians.means, gaussians.precision(shrinkage), unit)
+
+    @property
+    def head(self) -> Head | None:
+        """None where there are logits of the network's own, but not the weights behind them."""
+        if self.has_own_head:
+            return self._own_head
+        return self.remember("head", lambda: Head.discriminant(self.gaussians(), *self.head_tuning))
+
+    @property
+    def head_tuning(self) -> tuple[float, float]:
+        """The fitted head's shrinkage and temperature."""
+        whole = self.whole
+
+        def tune() -> tuple[float, float]:
+            return tune_discriminant([(s.training.gaussians(), s.rows) for s in whole.out_of_fold])
+
+        return whole.remember("head tuning", tune)
+
+    def logits(self, rows: Rows) -> Floats:
+        if rows.logits is None and self.head:
+            return self.head.logits(rows.features)
+        return np.asarray(rows.logits, np.float64)
+
+    @property
+    def out_of_fold(self) -> list[Split]:
+        def split(held: Fold) -> Split:
+            rest = self._part([fold for fold in self._folds if fold is not held])
+            if not rest.counts.all():
+                raise DetectorError("every class needs rows in at least two folds")
+            return Split(rest, held.sample)
+
+        return self.remember("out of fold", lambda: list(map(split, self._folds)))
+
+    @property
+    def held_out(self) -> list[Split]:
+        """Known rows that are new both to the network and to the data beside them."""
+        if not (rows := self.validation):
+            return self.out_of_fold
+        starts = range(min(FOLD_COUNT, len(rows)))
+        return self.remember("held out", lambda: [Split(self, rows[s::FOLD_COUNT]) for s in starts])
+
+    @property
+    def held_out_rows(self) -> Ints:
+        """The places, in `validation` or else in `features`, of the rows that are held out."""
+        return gather(self.held_out, lambda split: split.rows.index)
+
+    def without_classes(self, left_out: Ints, turn: int) -> tuple["Training", Rows, Rows]:
+        """The sample less some classes and one fold; that fold's other rows; those classes'."""
+        kept = np.setdiff1d(range(self.class_count), left_out)
+        samples = [fold.sample for fold in self._folds]
+        unknown = Rows.join([rows[np.isin(rows.labels, left_out)] for rows in samples])
+        held = samples.pop(turn % len(samples))
+
+        def narrowed(rows: Rows) -> Rows:
+            return replace(rows, logits=None if rows.logits is None else rows.logits[:, kept])
+
+        def relabelled(rows: Rows) -> Rows:
+            rows = narrowed(rows[np.isin(rows.labels, kept)])
+            return replace(rows, labels=kept.searchsorted(rows.labels))
+
+        part = self._part(
+            [Fold.whole(rows, len(kept)) for rows in map(relabelled, samples) if rows]
+        )
+        part.class_count, part.validation = len(kept), None
+        part.outliers = self.outliers and narrowed(self.outliers)
+        if head := self._own_head:
+            part._own_head = replace(head, weight=head.weight[kept], bias=head.bias[kept])
+        return part, relabelled(held), narrowed(unknown)
+
+    def _part(self, folds: list[Fold]) -> "Training":
+        part = copy(self)
+        part._folds, part._known = folds, {}
+        return part

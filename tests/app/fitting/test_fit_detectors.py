@@ -1,0 +1,124 @@
+import numpy as np
+import pytest
+from safetensors.numpy import load_file
+
+import oodgate
+from oodgate import DataError, Gate
+from oodgate.gate.file import read_gate
+from oodgate.runtime.interface import Outputs
+from oodgate_detectors import DETECTORS
+from tests.helpers import (
+    SMALL,
+    SMALL_OPTIONS,
+    accepted_share,
+    assert_refused,
+    files_in,
+    run,
+    write_digits,
+)
+
+
+@pytest.fixture(scope="module")
+def outliers(tmp_path_factory):
+    return write_digits(tmp_path_factory.mktemp("outliers"), 0, 30, [5, 6])
+
+
+@pytest.fixture(scope="module")
+def fresh_outputs(gate, fresh):
+    futures = gate.pipeline.stream(files_in(fresh), lambda outputs: outputs)
+    return [Outputs(*future.result()) for future in futures]
+
+
+@pytest.mark.parametrize("name", DETECTORS)
+def test_each_detector_decides_from_its_file(name, train, outliers, fresh_outputs, tmp_path):
+    options = {"detector": name, "outliers": outliers, "shrinkage": 0.7}
+    fitted = oodgate.fit(train, tmp_path / "gate", **options, **SMALL).gate
+    scorer = read_gate(tmp_path / "gate").scorer()
+    verdicts = [scorer.verdict(outputs, fitted.thresholds) for outputs in fresh_outputs]
+    before = fitted.scorer.verdict(fresh_outputs[0], fitted.thresholds)
+    assert verdicts[0].score == pytest.approx(before.score, rel=1e-9)
+    assert (verdicts[0].detector, verdicts[0].scores[name]) == (name, verdicts[0].score)
+    assert {"mahalanobis++", "openmax"} <= verdicts[0].scores.keys()
+    assert 0.89 <= accepted_share(verdicts) < 1
+    assert f"detectors/{name}/shape" in load_file(tmp_path / "gate")
+
+
+def test_the_default_foresees_near_unknowns_and_auto_does_no_worse(train, gate, outliers):
+    report = oodgate.fit(train, detector="auto", **SMALL)
+    for phrase in ("going by left-out classes", "17 unit-test sets"):
+        assert phrase in str(report)
+    auto, plain = (accepted_share(g.classify_many(files_in(outliers))) for g in (report.gate, gate))
+    assert auto <= plain + 0.1
+
+
+def test_a_poor_detector_is_told_on(train):
+    summary = str(oodgate.fit(train, detector="nan", **SMALL))
+    assert "unit-test sets get through" in summary
+    assert "try --detector auto" in summary
+
+
+def test_per_class_thresholds_lift_the_weakest_class_and_outlast_calibrate(
+    train, val, fresh, gate, tmp_path
+):
+    options = ["--per-class", "--option", "shrinkage=0.7", *SMALL_OPTIONS]
+    assert "one for each class" in run("fit", train, "-o", tmp_path / "gate", *options).stdout
+    tensors, fair = load_file(tmp_path / "gate"), Gate.load(tmp_path / "gate")
+    verdicts = list(fair.classify_many(files_in(fresh)))
+    for verdict in verdicts:
+        own = tensors["calibration_classes"] == fair.info.labels.index(verdict.label)
+        scores = np.sort(tensors["calibration_scores"][own])
+        assert verdict.threshold == scores[1]
+        assert verdict.p_value == (1 + (scores <= verdict.score).sum()) / (1 + len(scores))
+
+    def weakest(found):
+        return min(accepted_share(found[start : start + 70]) for start in range(0, 350, 70))
+
+    assert weakest(verdicts) >= weakest(list(gate.classify_many(files_in(fresh))))
+    assert "by class" in run("calibrate", tmp_path / "gate", val, "-o", tmp_path / "gate").stdout
+
+
+def test_outliers_alone_ask_for_the_learned_gate_and_must_not_be_known(train, outliers):
+    assert oodgate.fit(train, outliers=outliers, **SMALL).gate.info.detector.name == "learned+"
+    with pytest.raises(DataError, match="also among the known"):
+        oodgate.fit(train, outliers=train / "one", **SMALL)
+
+
+@pytest.mark.parametrize(
+    ("options", "phrase"),
+    [
+        (["--detector", "oracle"], "no detector 'oracle'"),
+        (["--detector", "learned"], "--outliers"),
+        (["--detector", "knn", "--option", "k"], "whole number"),
+        (["--detector", "auto", "--option", "k=1"], "name it with --detector"),
+    ],
+)
+def test_a_bad_recipe_is_refused_before_the_data_is_read(options, phrase):
+    assert_refused(run("fit", "nowhere", *options), phrase)
+
+
+def test_a_root_of_splits_and_a_table_of_groups(tmp_path):
+    for split, start in [("train", 0), ("valid", 20), ("test", 40)]:
+        write_digits(tmp_path / split, start, start + 20, [0, 1])
+    report = oodgate.fit(tmp_path, **SMALL)
+    assert report.gate.info.fit.images_per_class == [20, 20]
+    assert "calibrated on the val split; the test split is not fitted" in str(report)
+    rows = [
+        f"{file},{file.parent.name},{file.parent.name}" for file in files_in(tmp_path / "train")
+    ]
+    (tmp_path / "table.csv").write_text("\n".join(["path,label,group", *rows]))
+    with pytest.raises(DataError, match="one, zero are in one group"):
+        oodgate.fit(tmp_path / "table.csv", **SMALL)
+
+
+def test_groups_on_both_sides_of_a_split_are_named(tmp_path):
+    files = files_in(write_digits(tmp_path, 0, 20, [0, 1]))
+    rows = [
+        f"{f},{f.parent.name},day{n % 3},{'val' if n % 2 else 'train'}" for n, f in enumerate(files)
+    ]
+    (tmp_path / "table.csv").write_text("\n".join(["path,label,group,split", *rows]))
+    assert "day0, day1, day2 are also fitted" in str(oodgate.fit(tmp_path / "table.csv", **SMALL))
+
+
+def test_classes_of_two_images_foretell_nothing(tmp_path):
+    write_digits(write_digits(tmp_path, 0, 20, [0, 1]), 0, 2, [2, 3])
+    assert "not estimated, which needs more images" in str(oodgate.fit(tmp_path, **SMALL))
