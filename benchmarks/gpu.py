@@ -15,7 +15,7 @@ from benchmarks import serving
 from benchmarks.common import print_table
 from benchmarks.offline import bare_rate
 from oodgate import Gate, Verdict
-from oodgate.datasets.dataset import image_files
+from oodgate.datasets.folders import image_files
 from oodgate.gate.file import read_gate
 from oodgate.images.decode import decode
 from oodgate.options import DEFAULT_BACKBONE, FloatType

@@ -7,19 +7,19 @@ from typing import NamedTuple
 import numpy as np
 
 from oodgate.backbone.lookup import find_backbone
-from oodgate.datasets.dataset import Dataset, read_dataset
-from oodgate.features.extractor import Extracted, Extractor
-from oodgate.features.synthetic import run_unit_tests
+from oodgate.datasets.dataset import read_dataset
+from oodgate.features.extractor import Extractor, ImageFeatures
+from oodgate.features.synthetic import SyntheticFeatures, synthetic_features
 from oodgate.options import DEFAULT_BACKBONE
-from oodgate.runtime.interface import Outputs
+from oodgate.runtime.start import start_pipeline
 from oodgate_detectors.stats.arrays import Ints
 
 
 class ImageSet(NamedTuple):
     name: str
-    train: Extracted
-    test: Extracted
-    synthetic: Outputs
+    train: ImageFeatures
+    test: ImageFeatures
+    synthetic: SyntheticFeatures
 
 
 def parser(description: str | None, draws: int) -> argparse.ArgumentParser:
@@ -32,25 +32,22 @@ def parser(description: str | None, draws: int) -> argparse.ArgumentParser:
 
 def load(options: argparse.Namespace) -> list[ImageSet]:
     found = find_backbone(options.backbone)
-    extractor = Extractor(found.start("auto", "auto")[0], found.backbone, progress=True)
+    extractor = Extractor(start_pipeline(found, "auto", "auto")[0], found.backbone, progress=True)
     sets = []
     for root in options.sets:
         train, test = (
             extractor.extract(read_dataset(root / split), logits=False)
             for split in ("train", "test")
         )
-        _, synthetic = run_unit_tests(train, extractor, found.backbone.preprocessing, logits=False)
+        synthetic = synthetic_features(train, extractor, found.backbone.preprocessing, logits=False)
         sets.append(ImageSet(root.name, train, test, synthetic))
     return sets
 
 
-def subset(images: Extracted, rows: Ints) -> Extracted:
-    dataset = Dataset(images.dataset.root, [images.dataset.samples[row] for row in rows])
-    return Extracted(dataset, images.outputs.at(rows))
-
-
-def some_of(images: Extracted, classes: Ints, most: int, random: np.random.Generator) -> Extracted:
+def some_of(
+    images: ImageFeatures, classes: Ints, most: int, random: np.random.Generator
+) -> ImageFeatures:
     """Up to `most` images of each of these classes."""
-    labels = images.classes(images.dataset.labels)
+    labels = images.dataset.classes(images.dataset.labels)
     rows = [random.permutation(np.flatnonzero(labels == each))[:most] for each in classes]
-    return subset(images, np.concatenate(rows))
+    return images.subset(np.concatenate(rows))

@@ -15,7 +15,7 @@ import numpy as np
 
 from benchmarks.common import FITTED_A_CLASS, copy_some, print_table, quick_gate, run
 from oodgate import Gate
-from oodgate.datasets.dataset import image_files
+from oodgate.datasets.folders import image_files
 from oodgate.images.decode import Pixels, decode
 from oodgate.options import DEFAULT_BACKBONE
 from oodgate.runtime.interface import Runtime

@@ -21,12 +21,13 @@ from oodgate.backbone.spec import Backbone
 from oodgate.datasets.dataset import Dataset, Sample
 from oodgate.features.extractor import Extractor
 from oodgate.features.feature_cache import FeatureCache
-from oodgate.fitting.detector_choice import DetectorChoice
-from oodgate.fitting.estimate import estimate
+from oodgate.fitting.fit_options import DetectorChoice
+from oodgate.fitting.parts import fit_parts
 from oodgate.fitting.training_set import TrainingSet
 from oodgate.runtime.interface import Outputs
 from oodgate.runtime.pipeline import Pipeline
-from oodgate_detectors import Detector
+from oodgate.runtime.start import start_pipeline
+from oodgate_detectors import Calibration, Detector
 from oodgate_detectors.stats.arrays import blocks
 
 SCORED_ROWS = 128
@@ -54,7 +55,7 @@ def drawer(classes: int, width: int, seed: int = 1) -> Callable[[np.ndarray], np
 def start_backbone() -> tuple[Pipeline, Backbone]:
     """Only its name matters: no image goes through it."""
     found = find_backbone("resnet18.a1_in1k", image_size=32)
-    return found.start("cpu", "auto")[0], found.backbone
+    return start_pipeline(found, "cpu", "auto")[0], found.backbone
 
 
 def fill_cache(classes: np.ndarray, width: int) -> None:
@@ -111,18 +112,18 @@ def main() -> None:
         started = time.perf_counter()
         train = Extractor(pipeline, backbone).extract(Dataset(Path(), samples), logits=False)
         print(f"Reading the cache: {time.perf_counter() - started:.0f} s", flush=True)
-        material = TrainingSet(labels, train)
-        training = material.training()
-        parts = estimate(
-            material,
+        training_set = TrainingSet(labels, train)
+        training = training_set.training()
+        parts = fit_parts(
+            training_set,
             training,
             DetectorChoice.checked(None, {}, "auto", outliers=False).fit(training),
         )
-        threshold = parts.evidence.figures(len(labels), 0.95, "fp32", per_class=False).threshold
+        threshold = Calibration(parts.held_out.scores).threshold(0.95)
         print(f"The whole fit: {time.perf_counter() - started:.0f} s, {memory.gigabytes:.2f} GB")
     fresh = draw(np.arange(10_000) % options.classes)
-    print(f"TPR on fresh rows: {np.mean(parts.judge.detector.score(fresh) >= threshold):.1%}")
-    time_scoring(parts.judge.detector, fresh[:SCORED_ROWS])
+    print(f"TPR on fresh rows: {np.mean(parts.scorer.detector.score(fresh) >= threshold):.1%}")
+    time_scoring(parts.scorer.detector, fresh[:SCORED_ROWS])
 
 
 if __name__ == "__main__":

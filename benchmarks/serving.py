@@ -18,7 +18,7 @@ from benchmarks.common import BACKBONES, print_table, some
 from benchmarks.load import Run, as_png, load, summary, upload
 from benchmarks.server import Server
 from benchmarks.stacks import OURS, PEERS, Launcher, Tuning, tunings
-from oodgate.datasets.dataset import image_files
+from oodgate.datasets.folders import image_files
 
 INPUTS = ["photos", "phone", "tiles", "png", "heic"]
 MOST_IMAGES = 200

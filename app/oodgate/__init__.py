@@ -7,10 +7,14 @@ from typing import TYPE_CHECKING, Any
 from oodgate.errors import BackboneError, DataError, GateError, ImageError, OodgateError
 
 if TYPE_CHECKING:
+    from oodgate.evaluation.evaluate import evaluate
+    from oodgate.evaluation.figures import Evaluation
+    from oodgate.fitting.calibrate import calibrate
     from oodgate.fitting.fit import fit
     from oodgate.fitting.report import Report
     from oodgate.gate.gate import Gate
     from oodgate.gate.verdict import Verdict
+    from oodgate.service.api.app import create_app
 
 # These libraries report usage unless told not to before their first import.
 os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
@@ -19,12 +23,16 @@ os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 __all__ = [
     "BackboneError",
     "DataError",
+    "Evaluation",
     "Gate",
     "GateError",
     "ImageError",
     "OodgateError",
     "Report",
     "Verdict",
+    "calibrate",
+    "create_app",
+    "evaluate",
     "fit",
 ]
 
@@ -34,6 +42,10 @@ _HOMES = {
     "Verdict": "gate.verdict",
     "Report": "fitting.report",
     "fit": "fitting.fit",
+    "calibrate": "fitting.calibrate",
+    "evaluate": "evaluation.evaluate",
+    "Evaluation": "evaluation.figures",
+    "create_app": "service.api.app",
 }
 
 

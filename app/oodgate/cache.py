@@ -1,4 +1,4 @@
-"""The cache folder: its place, its size, and entries that are either whole or ignored."""
+"""The cache folder, whose entries carry a checksum so that a damaged one is never used."""
 
 import hashlib
 import json
@@ -15,8 +15,8 @@ from typing import Literal, NamedTuple, TypeAlias, get_args
 import numpy as np
 import platformdirs
 from pydantic import ByteSize, TypeAdapter, ValidationError
-from safetensors import SafetensorError
-from safetensors.numpy import load, save
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save
 
 from oodgate.errors import OodgateError
 from oodgate.files import replacing
@@ -37,7 +37,7 @@ EVICTED: tuple[Kind, ...] = ("features", "backbones")
 OWN_NAME = re.compile(r"\.?[0-9a-f]{32}(-[0-9a-f]{32})?\.(entry|xml|bin|sha256)")
 
 
-class Stored(NamedTuple):
+class CacheFile(NamedTuple):
     used: float
     size: int
     path: Path
@@ -69,20 +69,26 @@ class CacheEntries:
     """
 
     def __init__(self, kind: Kind, key: str) -> None:
-        self._folder, self._key, self._limit = root() / kind, key, size_limit()
+        self._folder, self._key = root() / kind, key
+        self._limit = size_limit() if kind in EVICTED else None
 
     def entries(self) -> list[Path]:
         with suppress(OSError):
-            return sorted(self._folder.glob(f"{self._key}-*.entry")) if self._limit else []
+            return [] if self._limit == 0 else sorted(self._folder.glob(f"{self._key}-*.entry"))
         return []
 
+    def first(self) -> Tensors | None:
+        """Return the content of the first sound entry, if there is one."""
+        return next(filter(None, map(self.read, self.entries())), None)
+
     def read(self, entry: Path) -> Tensors | None:
-        """None if another process has evicted it, or if it is damaged."""
+        """Return an entry's content, or None if it is damaged or another process has deleted it."""
         try:
-            tensors = load(entry.read_bytes())
+            with safe_open(entry, "numpy", backend="pread") as file:
+                tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
         except OSError:
             return None
-        except (SafetensorError, KeyError, TypeError, ValueError):
+        except (SafetensorError, AttributeError, KeyError, TypeError, ValueError):
             tensors = {}
         if entry != self._path(tensors):
             self.discard(entry)
@@ -97,15 +103,18 @@ class CacheEntries:
             entry.unlink()
 
     def write(self, tensors: Tensors) -> None:
-        """Raises OSError where the folder cannot take it."""
+        """Add an entry, or raise OSError if the folder cannot take it."""
         # safetensors would save a transposed array wrongly.
         tensors = {name: np.asarray(value, order="C") for name, value in tensors.items()}
         content = save(tensors)
-        if len(content) > self._limit:
-            return
-        _evict(self._limit - len(content))
+        if self._limit is not None:
+            if len(content) > self._limit:
+                return
+            _evict(self._limit - len(content))
         with replacing(self._path(tensors)) as temporary:
-            if shutil.disk_usage(self._folder).free < LEAST_FREE_BYTES + len(content):
+            if self._limit and shutil.disk_usage(self._folder).free < LEAST_FREE_BYTES + len(
+                content
+            ):
                 raise OSError(ENOSPC, "the disk is nearly full")
             temporary.write_bytes(content)
 
@@ -117,7 +126,7 @@ def describe() -> list[tuple[str, str]]:
     def size(count: int) -> str:
         return ByteSize(count).human_readable(separator=" ")
 
-    sizes = {kind: sum(file.size for file in _stored([kind])) for kind in get_args(Kind)}
+    sizes = {kind: sum(file.size for file in _files([kind])) for kind in get_args(Kind)}
     return [
         ("Folder", f"{root()} (OODGATE_CACHE_DIR)"),
         *((kind.capitalize(), size(count)) for kind, count in sizes.items()),
@@ -127,7 +136,7 @@ def describe() -> list[tuple[str, str]]:
 
 def clear() -> str:
     """Delete every entry, and say how much that was."""
-    files = list(_stored(get_args(Kind)))
+    files = list(_files(get_args(Kind)))
     for file in files:
         file.path.unlink(missing_ok=True)
     return ByteSize(sum(file.size for file in files)).human_readable(separator=" ")
@@ -135,16 +144,16 @@ def clear() -> str:
 
 def _evict(most_bytes: int) -> None:
     """Keep the entries that were used last."""
-    for file in sorted(_stored(EVICTED), reverse=True):
+    for file in sorted(_files(EVICTED), reverse=True):
         most_bytes -= file.size
         if most_bytes < 0:
             file.path.unlink(missing_ok=True)
 
 
-def _stored(kinds: Iterable[Kind]) -> Iterator[Stored]:
+def _files(kinds: Iterable[Kind]) -> Iterator[CacheFile]:
     for kind in kinds:
         for path in (root() / kind).glob("*"):
             if OWN_NAME.fullmatch(path.name):
                 with suppress(FileNotFoundError):
                     status = path.stat()
-                    yield Stored(status.st_mtime, status.st_size, path)
+                    yield CacheFile(status.st_mtime, status.st_size, path)

@@ -10,12 +10,12 @@ from typing import Any, TextIO
 
 from oodgate.backbone.spec import Backbone
 from oodgate.datasets.folders import image_files, starts_as_image
-from oodgate.datasets.hashing import content_hashes
+from oodgate.datasets.hashing import fingerprints
 from oodgate.datasets.tables import TABLE_SUFFIXES, open_table
 from oodgate.datasets.text import NotATableError
 from oodgate.errors import DataError, ImageError, OodgateError
 from oodgate.features.cluster import Cluster
-from oodgate.features.forward import Hashed, Outcome
+from oodgate.features.forward import Hashed, OutputsOrError
 from oodgate.gate.gate import Gate
 from oodgate.gate.verdict import Verdict
 from oodgate.options import RowFormat
@@ -68,24 +68,24 @@ def _files_at(path: Path, root: Path | None) -> list[Path]:
 def classify_on_cluster(
     address: str, gate: Gate, backbone: Backbone, files: Sequence[Path], tpr: float | None
 ) -> Iterator[Verdict | OodgateError]:
-    """What `gate.classify_many` gives."""
+    """Do what `gate.classify_many` does, with the backbone on a Ray cluster."""
     cluster = Cluster(address, gate.pipeline, backbone)
-    thresholds = gate.scorer.thresholds(tpr)
+    thresholds = gate.thresholds.at(tpr)
 
-    def judge(outcome: Outcome) -> Verdict | OodgateError:
+    def verdict(outcome: OutputsOrError) -> Verdict | OodgateError:
         if isinstance(outcome, OodgateError):
             return outcome
         try:
-            return gate.scorer.verdict(outcome, thresholds)
+            return gate.verdict(outcome, thresholds)
         except OodgateError as error:
             return error
 
     # Hashed, because a node may hold another file under the same path.
     hashed = [
-        file if isinstance(known, ImageError) else Hashed(file, known)
-        for file, known in zip(files, content_hashes(files), strict=True)
+        file if isinstance(known, ImageError) else Hashed(file, known.content_hash)
+        for file, known in zip(files, fingerprints(files), strict=True)
     ]
-    return map(judge, cluster.forward(hashed, logits=gate.info.head.kind == "backbone"))
+    return map(verdict, cluster.forward(hashed, logits=gate.info.head.kind == "backbone"))
 
 
 def write_rows(

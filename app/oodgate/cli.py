@@ -13,7 +13,15 @@ import typer
 from typer import Argument, Option
 
 from oodgate.errors import OodgateError
-from oodgate.options import DEFAULT_BACKBONE, DEFAULT_TPR, Crop, Device, Dtype, RowFormat
+from oodgate.options import (
+    DEFAULT_BACKBONE,
+    DEFAULT_TPR,
+    Crop,
+    Device,
+    Dtype,
+    RowFormat,
+    name_flags_in_messages,
+)
 from oodgate.terminal import columns, printable
 
 app = typer.Typer(
@@ -157,7 +165,9 @@ def calibrate(
     """Set a new threshold from known images that were not fitted."""
     from oodgate.fitting.calibrate import calibrate
 
-    report = calibrate(gate, data, output, root=root, tpr=tpr, device=device, dtype=dtype)
+    report = calibrate(
+        gate, data, output, root=root, tpr=tpr, device=device, dtype=dtype, progress=True
+    )
     print(report, f"Wrote {printable(str(output))}", sep="\n")
 
 
@@ -199,11 +209,11 @@ def classify(
     """Write a row for each image. Exits with 1 if a file failed."""
     from oodgate.classify import find_files, write_rows
     from oodgate.gate.file import read_gate
-    from oodgate.gate.gate import Gate, open_pipeline
+    from oodgate.gate.gate import Gate
 
     out, files = _results_stream(ray), find_files(paths, root)
     sealed = read_gate(gate)
-    loaded = Gate(sealed, open_pipeline(sealed.content, device, dtype))
+    loaded = Gate.start(sealed, device, dtype)
     if ray is None:
         results = loaded.classify_many(files, tpr=tpr)
     else:
@@ -239,19 +249,23 @@ def evaluate(
     ray: Ray = None,
 ) -> None:
     """Measure what a gate accepts and rejects."""
-    from oodgate.evaluation.evaluate import Sources, evaluate
-    from oodgate.evaluation.html_report import check_destination, write_report
-    from oodgate.evaluation.tables import as_text
+    from oodgate.evaluation.evaluate import evaluate
 
-    if report:
-        check_destination(report)
-    sources = Sources(known, unknown or [], compare, outliers, root)
     out = _results_stream(ray)
-    evaluated = evaluate(gate, sources, device=device, dtype=dtype, ray=ray)
-    if report:
-        write_report(evaluated, report)
-    figures = evaluated.figures
-    print(figures.model_dump_json(indent=2) if as_json else as_text(figures), file=out)
+    figures = evaluate(
+        gate,
+        known,
+        unknown or [],
+        compare=compare,
+        outliers=outliers,
+        root=root,
+        report=report,
+        device=device,
+        dtype=dtype,
+        ray=ray,
+        progress=True,
+    )
+    print(figures.model_dump_json(indent=2) if as_json else figures, file=out)
 
 
 @app.command()
@@ -285,6 +299,7 @@ def cache_clear() -> None:
 
 
 def main() -> None:
+    name_flags_in_messages()
     # The hub's warning for each retry would bury the one line that says what to do.
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
     # Pillow warns of images that it then reads well, such as a phone's 108 megapixels.

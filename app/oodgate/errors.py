@@ -2,9 +2,16 @@
 
 
 class OodgateError(Exception):
-    """The base of all errors that oodgate raises on purpose."""
+    """The base of all errors that oodgate raises on purpose.
+
+    Args:
+        message: What is wrong, and what to do about it.
+        status: The HTTP status that suits the error, if not the class's usual one.
+    """
 
     status = 422
+    # `Gate.classify_many` yields errors among its verdicts, so `.accepted` works on both.
+    accepted = False
 
     def __init__(self, message: str, *, status: int | None = None) -> None:
         super().__init__(message)
@@ -31,6 +38,6 @@ class BackboneError(OodgateError):
 
 
 def first_line(error: BaseException | str) -> str:
-    """A library's complaint, cut to fit inside one of our own messages."""
+    """Cut a library's message short enough to stand inside one of our own."""
     lines = str(error).strip().splitlines()
     return lines[0][:160].rstrip(".:") if lines else type(error).__name__

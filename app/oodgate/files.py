@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from oodgate.errors import OodgateError
+from oodgate.options import FilePath, argument
 
 
 @contextmanager
@@ -30,4 +31,8 @@ def check_folder(path: Path, option: str, error: type[OodgateError] = OodgateErr
     """Refuse a place that cannot be written to before the work, not after."""
     folder = next(parent for parent in path.resolve().parents if parent.exists())
     if not (folder.is_dir() and os.access(folder, os.W_OK)):
-        raise error(f"cannot write into {folder}: choose another place with {option}")
+        raise error(f"cannot write into {folder}: choose another place with {argument(option)}")
+
+
+def optional_path(path: FilePath | None) -> Path | None:
+    return Path(path) if path else None

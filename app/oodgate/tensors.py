@@ -19,3 +19,8 @@ def digest(tensors: Tensors, texts: Mapping[str, str] | None = None) -> str:
     for name in names:
         hasher.update(np.ascontiguousarray(tensors[name]).data)
     return hasher.hexdigest()
+
+
+def with_prefix(prefix: str, tensors: Tensors) -> Tensors:
+    """Return the tensors whose names start with `prefix`, named without it."""
+    return {name.removeprefix(prefix): t for name, t in tensors.items() if name.startswith(prefix)}

@@ -13,6 +13,7 @@ from oodgate.backbone.class_token import skip_unread_tokens
 from oodgate.backbone.spec import Backbone
 from oodgate.errors import BackboneError, first_line
 from oodgate.images.preprocessing import Preprocessing
+from oodgate.options import argument
 from oodgate.tensors import Tensors, digest
 
 
@@ -59,7 +60,7 @@ def read_weights(path: Path) -> Tensors:
 
 def build_network(backbone: Backbone) -> Network:
     spec = backbone.spec
-    weights = backbone.weights or _fitted_weights(backbone)
+    weights = backbone.weights or fetch_weights(backbone)
     if not timm.is_model(spec.architecture):
         raise BackboneError(f"timm {timm.__version__} lacks {spec.architecture}: upgrade timm")
     state = {name: torch.from_numpy(value) for name, value in weights.items()}
@@ -73,13 +74,15 @@ def build_network(backbone: Backbone) -> Network:
         detail = first_line(str(error).split("\n\t")[-1])
         raise BackboneError(
             f"the weights do not fit {spec.architecture} ({detail}): "
-            "name their architecture with --backbone and their input size with --image-size"
+            f"name their architecture with {argument('backbone')} and their input size with "
+            f"{argument('image_size')}"
         ) from error
     skip_unread_tokens(model)
     return Network(model, backbone.preprocessing).eval()
 
 
-def _fitted_weights(backbone: Backbone) -> Tensors:
+def fetch_weights(backbone: Backbone) -> Tensors:
+    """Get the weights from the hub or its cache, and check that they are the expected ones."""
     spec = backbone.spec
     if spec.repository is None:
         raise BackboneError("the gate neither holds nor names its weights: fit it again")

@@ -1,4 +1,4 @@
-"""From the name that a user gives to a backbone with weights and frozen preprocessing."""
+"""Asking timm for the weights and preprocessing of the backbone that a user names."""
 
 import difflib
 from dataclasses import dataclass
@@ -16,10 +16,10 @@ from timm.models._hub import (
 
 from oodgate.backbone import hub
 from oodgate.backbone.network import Network, build_network, read_weights, to_tensors
-from oodgate.backbone.spec import Backbone, BackboneSpec
+from oodgate.backbone.spec import Backbone, BackboneSpec, ResolvedBackbone
 from oodgate.errors import BackboneError, first_line
 from oodgate.images.preprocessing import Preprocessing
-from oodgate.options import Crop
+from oodgate.options import Crop, argument
 from oodgate.tensors import Tensors, digest
 
 # What timm reads while it loads weights. The rest may hold local paths, or change with timm.
@@ -31,17 +31,6 @@ LOADING_KEYS = (
     "label_offset",
     "num_classes",
 )
-
-
-@dataclass(frozen=True, eq=False)
-class ResolvedBackbone:
-    """`custom` weights are someone's own training, which may have included the images to fit."""
-
-    backbone: Backbone
-    network: Network
-    head_size: int
-    head_labels: list[str] | None
-    custom: bool
 
 
 @dataclass
@@ -91,11 +80,11 @@ def resolve_backbone(
         source.repository is None or source.repository.startswith("timm/")
     )
     labels = _head_labels(config, subset, head_size)
-    return ResolvedBackbone(backbone, network, head_size, labels, not (from_timm or subset))
+    return ResolvedBackbone(backbone, head_size, labels, not (from_timm or subset), network)
 
 
 def locate(name: str) -> tuple[str | None, str | None]:
-    """`hf-hub`, `local-dir` or None for timm's own, and the repository or folder, if any."""
+    """Return the kind of name (`hf-hub`, `local-dir` or None) and its repository or folder."""
     kind, location = _parse(name)
     return kind, location if kind else _registered(location).repository
 
@@ -144,7 +133,9 @@ def _published_weights(source: _Source) -> Tensors:
     if source.repository:
         return read_weights(hub.fetch(source.repository, hub.WEIGHT_FILES))
     if not (source.folder or source.config.get("url")):
-        raise BackboneError(f"timm has no weights for {source.name}: give yours with --checkpoint")
+        raise BackboneError(
+            f"timm has no weights for {source.name}: give yours with {argument('checkpoint')}"
+        )
     try:
         if source.folder:
             return to_tensors(load_state_dict_from_path(source.folder))
@@ -152,7 +143,7 @@ def _published_weights(source: _Source) -> Tensors:
     except Exception as error:  # Downloading and unpickling fail in many ways.
         raise BackboneError(
             f"cannot load the weights of {source.name} ({first_line(error)}): "
-            "give them with --checkpoint"
+            f"give them with {argument('checkpoint')}"
         ) from error
 
 
@@ -173,7 +164,7 @@ def _refuse_resampling(network: Network, weights: Tensors, checkpoint: Path) -> 
         if name in weights and weights[name].size != value.numel():
             raise BackboneError(
                 f"{checkpoint} was trained at another input or patch size: "
-                "give its own with --image-size and --backbone"
+                f"give its own with {argument('image_size')} and {argument('backbone')}"
             )
 
 

@@ -1,12 +1,15 @@
-"""What identifies a backbone, in a form that needs no torch."""
+"""The description of a backbone, which is the pretrained network that gives an image's features."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel, ConfigDict
 
 from oodgate.images.preprocessing import Preprocessing
 from oodgate.tensors import Tensors
+
+if TYPE_CHECKING:
+    from oodgate.backbone.network import Network
 
 
 class BackboneSpec(BaseModel):
@@ -26,8 +29,29 @@ class BackboneSpec(BaseModel):
 
 @dataclass(frozen=True, eq=False)
 class Backbone:
-    """Without `weights`, they come from the spec's repository when needed."""
+    """A model and its preprocessing. If `weights` is None, they are fetched when needed."""
 
     spec: BackboneSpec
     preprocessing: Preprocessing
     weights: Tensors | None
+
+
+@dataclass(eq=False)
+class ResolvedBackbone:
+    """The backbone that a user named, with what a fit needs to know about its head.
+
+    `custom` is true for weights that someone trained, perhaps on the very images to be fitted.
+    `network` is the torch module, if it has been built already.
+    """
+
+    backbone: Backbone
+    head_size: int
+    head_labels: list[str] | None
+    custom: bool
+    network: "Network | None" = None
+
+    def built_network(self) -> "Network":
+        from oodgate.backbone.network import build_network
+
+        self.network = self.network or build_network(self.backbone)
+        return self.network

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from oodgate.datasets.dataset import Dataset
 from oodgate.errors import DataError
+from oodgate.options import argument
 from oodgate.terminal import listing
 from oodgate_detectors import DetectorError, rows_needed
 
@@ -28,7 +29,7 @@ def require_enough_to_calibrate(dataset: Dataset, tpr: float) -> None:
     if count < needed:
         raise DataError(
             f"a TPR of {tpr} needs at least {needed} different images to calibrate, and "
-            f"{dataset.root} has {count}: add images, or lower --tpr"
+            f"{dataset.root} has {count}: add images, or lower {argument('tpr')}"
         )
 
 

@@ -20,22 +20,18 @@ from oodgate.datasets.folders import (
     list_folder,
     subfolders,
 )
-from oodgate.datasets.hashing import content_hashes
+from oodgate.datasets.hashing import fingerprints
 from oodgate.datasets.labels import normalise_label
-from oodgate.datasets.splits import Split, count_classes, extra_folders, split_folders, split_named
-from oodgate.datasets.tables import TABLE_SUFFIXES, Row, Table, open_table
+from oodgate.datasets.splits import (
+    SplitName,
+    count_classes,
+    extra_folders,
+    split_folders,
+    split_named,
+)
+from oodgate.datasets.tables import TABLE_SUFFIXES, Row, TableFile, open_table
 from oodgate.errors import DataError, ImageError
-
-__all__ = [
-    "MOST_UNREADABLE_SHARE",
-    "Dataset",
-    "Sample",
-    "Split",
-    "has_split",
-    "image_files",
-    "normalise_label",
-    "read_dataset",
-]
+from oodgate.options import argument
 
 MOST_UNREADABLE_SHARE = 0.1
 UNKNOWN_CLASS = "-1"
@@ -50,9 +46,10 @@ class Sample:
     label: str
     content_hash: int
     group: str | None = None
+    may_be_deep: bool = False
 
 
-class Listed(NamedTuple):
+class ListedFile(NamedTuple):
     """A file that has not been read yet."""
 
     path: Path
@@ -80,6 +77,14 @@ class Dataset:
     def hashes(self) -> NDArray[np.uint64]:
         return np.array([sample.content_hash for sample in self.samples], dtype=np.uint64)
 
+    def classes(self, labels: Sequence[str]) -> NDArray[np.int64]:
+        """Return each sample's label as its index in `labels`."""
+        index = {label: number for number, label in enumerate(labels)}
+        return np.array([index[sample.label] for sample in self.samples], dtype=np.int64)
+
+    def subset(self, rows: Iterable[int]) -> "Dataset":
+        return Dataset(self.root, [self.samples[row] for row in rows])
+
     def shared_with(self, hashes: NDArray[np.uint64]) -> list[Sample]:
         return [self.samples[index] for index in np.flatnonzero(np.isin(self.hashes, hashes))]
 
@@ -102,7 +107,7 @@ class Dataset:
 
 
 def read_dataset(
-    source: Path, *, root: Path | None = None, split: Split = "train", labelled: bool = True
+    source: Path, *, root: Path | None = None, split: SplitName = "train", labelled: bool = True
 ) -> Dataset:
     """Class folders, a folder that is one class, or a table or list whose paths start at `root`.
 
@@ -116,7 +121,7 @@ def read_dataset(
         if has_image_suffix(source.name):
             raise DataError(f"{source} is one image: give its folder, or a table that lists it")
         files = _list_table(dataset, open_table(source, root), split, labelled=labelled)
-        advice = ". Check the paths, or give the folder where they start with --root"
+        advice = f". Check the paths, or give the folder where they start with {argument('root')}"
     else:
         raise DataError(f"there is no folder at {source}, nor a table: check the path")
     dataset.folder_labels = sorted({file.label for file in files})
@@ -130,7 +135,7 @@ def read_dataset(
     return dataset
 
 
-def has_split(source: Path, split: Split) -> bool:
+def has_split(source: Path, split: SplitName) -> bool:
     """False for every split of a source that is not divided into splits."""
     if os.path.isfile(source):  # noqa: PTH113
         table = open_table(source)
@@ -138,7 +143,7 @@ def has_split(source: Path, split: Split) -> bool:
     return os.path.isdir(source) and split in split_folders(source)  # noqa: PTH112
 
 
-def _list_folders(dataset: Dataset, split: Split, *, labelled: bool) -> list[Listed]:
+def _list_folders(dataset: Dataset, split: SplitName, *, labelled: bool) -> list[ListedFile]:
     source = dataset.root
     if splits := split_folders(source):
         if split not in splits:
@@ -156,7 +161,7 @@ def _list_folders(dataset: Dataset, split: Split, *, labelled: bool) -> list[Lis
             )
         if paths := list(image_files(folder)):
             label = normalise_label(folder.name)
-            files += [Listed(path, label) for path in paths]
+            files += [ListedFile(path, label) for path in paths]
         else:
             dataset.skipped["no images in this folder"].append(folder)
     if loose and files and labelled:
@@ -169,7 +174,7 @@ def _list_folders(dataset: Dataset, split: Split, *, labelled: bool) -> list[Lis
             )
         # The source's name, so that the splits of one class agree on it.
         label = normalise_label(absolute(source).name)
-        files += [Listed(path, label) for path in loose]
+        files += [ListedFile(path, label) for path in loose]
     if labelled and len({file.label for file in files}) == 1:
         _refuse_overlooked_labels(dataset.root)
         if splits:
@@ -195,11 +200,13 @@ def _has_classes(file: Path) -> bool:
     return len(labels) > 1
 
 
-def _list_table(dataset: Dataset, table: Table, split: Split, *, labelled: bool) -> list[Listed]:
+def _list_table(
+    dataset: Dataset, table: TableFile, split: SplitName, *, labelled: bool
+) -> list[ListedFile]:
     if labelled and "label" not in table.columns:
         raise DataError(f"{table.file} has no labels: head its columns path and label")
     dataset.indexed = table.indexed
-    files, splits = [], set[Split]()
+    files, splits = [], set[SplitName]()
     spellings: dict[str, str] = {}
     for row in table.rows():
         if row.split:
@@ -210,17 +217,17 @@ def _list_table(dataset: Dataset, table: Table, split: Split, *, labelled: bool)
         unknown = table.indexed and row.label == UNKNOWN_CLASS
         if not labelled:
             name = (path.parent.name if unknown else row.label) or table.file.stem
-            files.append(Listed(path, normalise_label(name), row.group))
+            files.append(ListedFile(path, normalise_label(name), row.group))
         elif unknown:
             dataset.skipped["class -1, an unknown image"].append(path)
         else:
-            files.append(Listed(path, _class_of(table, row, spellings), row.group))
+            files.append(ListedFile(path, _class_of(table, row, spellings), row.group))
     if splits and split not in splits:
         raise _no_such_split(table.file, split, splits)
     return files
 
 
-def _class_of(table: Table, row: Row, spellings: dict[str, str]) -> str:
+def _class_of(table: TableFile, row: Row, spellings: dict[str, str]) -> str:
     if not row.label:
         raise table.error(row.line, f"{row.path!r} has no label: add one, or remove the row")
     label = normalise_label(row.label)
@@ -234,14 +241,14 @@ def _class_of(table: Table, row: Row, spellings: dict[str, str]) -> str:
     return label
 
 
-def _no_such_split(source: Path, split: Split, present: Iterable[Split]) -> DataError:
+def _no_such_split(source: Path, split: SplitName, present: Iterable[SplitName]) -> DataError:
     return DataError(
         f"{source} holds the splits {', '.join(sorted(present))}, but no {split} images: "
         "add them, or give just the split to use"
     )
 
 
-def _hash_files(dataset: Dataset, files: list[Listed], advice: str) -> list[Sample]:
+def _hash_files(dataset: Dataset, files: list[ListedFile], advice: str) -> list[Sample]:
     samples, readable, unreadable = [], [], []
     for file in files:
         if file.path.suffix.lower() in UNREAD_SUFFIXES:
@@ -250,13 +257,13 @@ def _hash_files(dataset: Dataset, files: list[Listed], advice: str) -> list[Samp
             readable.append(file)
     if len(readable) >= FILES_WORTH_ANNOUNCING:
         logger.info("Checking %d files for copies", len(readable))
-    hashes = content_hashes([file.path for file in readable])
+    hashes = fingerprints([file.path for file in readable])
     for (path, label, group), outcome in zip(readable, hashes, strict=True):
         if isinstance(outcome, ImageError):
             dataset.skipped[str(outcome)].append(path)
             unreadable.append((path, outcome))
         else:
-            samples.append(Sample(path, label, outcome, group))
+            samples.append(Sample(path, label, outcome.content_hash, group, outcome.may_be_deep))
     tolerated = max(1, MOST_UNREADABLE_SHARE * len(readable)) if samples else 0
     if len(unreadable) > tolerated:
         path, reason = unreadable[0]

@@ -8,9 +8,9 @@ from oodgate.datasets.folders import holds_images, list_folder, subfolders
 from oodgate.errors import DataError
 from oodgate.terminal import listing
 
-Split: TypeAlias = Literal["train", "val", "test"]
+SplitName: TypeAlias = Literal["train", "val", "test"]
 
-SPLIT_NAMES: dict[str, Split] = {
+SPLIT_NAMES: dict[str, SplitName] = {
     "train": "train",
     "training": "train",
     "val": "val",
@@ -24,16 +24,16 @@ SPLIT_ENDING = re.compile(r"[ _-]?(set|data|images)$")
 MOST_FOLDERS_BESIDE_A_SPLIT = 2
 
 
-def split_named(name: str) -> Split | None:
+def split_named(name: str) -> SplitName | None:
     return SPLIT_NAMES.get(SPLIT_ENDING.sub("", name.lower()))
 
 
-def split_folders(root: Path) -> dict[Split, Path]:
+def split_folders(root: Path) -> dict[SplitName, Path]:
     """Each split that has images; nothing where the root's folders are classes."""
     named = {folder: split for folder in subfolders(root) if (split := split_named(folder.name))}
     if not named or not _are_splits(list(named), extra_folders(root)):
         return {}
-    splits: dict[Split, Path] = {}
+    splits: dict[SplitName, Path] = {}
     for folder, split in named.items():
         if holds_images(folder) and (first := splits.setdefault(split, folder)) != folder:
             raise DataError(f"{first} and {folder} are the same split: merge them, or give one")

@@ -14,9 +14,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from oodgate.datasets.folders import has_image_suffix
-from oodgate.datasets.splits import Split, split_named
+from oodgate.datasets.splits import SplitName, split_named
 from oodgate.datasets.text import INVISIBLE, NotATableError, excerpt, read_lines, unquote
 from oodgate.errors import DataError
+from oodgate.options import argument
 
 TABLE_SUFFIXES = frozenset({".csv", ".tsv", ".txt"})
 DELIMITERS = ",;\t|"
@@ -39,11 +40,11 @@ class Row(NamedTuple):
     path: str
     label: str
     group: str | None = None
-    split: Split | None = None
+    split: SplitName | None = None
 
 
 @dataclass(frozen=True)
-class Table:
+class TableFile:
     """A file whose layout is known. Without a delimiter it is a list, one image a line."""
 
     file: Path
@@ -82,7 +83,7 @@ class Table:
             raise self.error(
                 row.line,
                 f"{excerpt(row.path)} is no file in {self.folder}: "
-                "write its path with the extension, check --root, or remove the row",
+                f"write its path with the extension, check {argument('root')}, or remove the row",
             )
         return path
 
@@ -130,17 +131,19 @@ class Table:
             else:
                 raise self.error(line, f"{excerpt(text)} is not a path and a class number: fix it")
 
-    def _split(self, line: int, name: str) -> Split:
+    def _split(self, line: int, name: str) -> SplitName:
         if split := split_named(name):
             return split
         problem = f"{excerpt(name)} is no split"
         raise self.error(line, f"{problem}: write train, val or test, or rename the column")
 
 
-def open_table(file: Path, root: Path | None = None) -> Table:
+def open_table(file: Path, root: Path | None = None) -> TableFile:
     """Find the layout from the first lines. Paths start at `root`, or else the table's folder."""
     if root and not os.path.isdir(root):
-        raise DataError(f"there is no folder at {root}: give --root the folder where paths start")
+        raise DataError(
+            f"there is no folder at {root}: give {argument('root')} the folder where paths start"
+        )
     folder = root or file.parent
     head = list(_content(islice(read_lines(file), MOST_TITLE_LINES + 1)))
     if table := _with_header(file, folder, head):
@@ -152,18 +155,18 @@ def open_table(file: Path, root: Path | None = None) -> Table:
         for delimiter in DELIMITERS:
             cells = _cells(text, delimiter)
             if len(cells) == 2 and has_image_suffix(cells[0]):
-                return Table(file, folder, {"path": 0, "label": 1}, delimiter, width=2)
+                return TableFile(file, folder, {"path": 0, "label": 1}, delimiter, width=2)
     if has_image_suffix(unquote(text)):
-        return Table(file, folder, {"path": 0})
+        return TableFile(file, folder, {"path": 0})
     if (match := LIST_LINE.fullmatch(text)) and re.search(r"[./\\]", match[1]):
-        return Table(file, folder, {"path": 0, "label": 1})
+        return TableFile(file, folder, {"path": 0, "label": 1})
     raise NotATableError(
         f"{file} has no column of paths (line {line} reads {excerpt(text)}): "
         "head the columns path and label"
     )
 
 
-def _with_header(file: Path, folder: Path, head: list[tuple[int, str]]) -> Table | None:
+def _with_header(file: Path, folder: Path, head: list[tuple[int, str]]) -> TableFile | None:
     """The header is the line above the data that names most columns: a title may name one."""
     candidates = []
     for line, text in head:
@@ -183,7 +186,7 @@ def _with_header(file: Path, folder: Path, head: list[tuple[int, str]]) -> Table
                 f"{name}: head just one column {name}"
             )
     columns = {name: indices[0] for name, indices in found.items()}
-    return Table(file, folder, columns, delimiter, len(cells), line)
+    return TableFile(file, folder, columns, delimiter, len(cells), line)
 
 
 def _named_columns(cells: list[str]) -> dict[str, list[int]]:

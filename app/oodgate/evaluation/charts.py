@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from oodgate.evaluation.scored import Scored
+from oodgate.fitting.scored_images import ScoredImages
 from oodgate_detectors import roc_curve
 from oodgate_detectors.stats.arrays import Floats
 
@@ -21,10 +21,10 @@ class Histograms(NamedTuple):
     ticks: list[str]
 
 
-def histograms(sets: Sequence[Scored], *, per_class: bool) -> Histograms:
+def histograms(sets: Sequence[ScoredImages], thresholds: Floats, *, per_class: bool) -> Histograms:
     """With a threshold for each class, scores are drawn relative to their own."""
-    values = [each.margins if per_class else each.scores for each in sets]
-    threshold = 0.0 if per_class else float(sets[0].thresholds[0])
+    values = [each.margins(thresholds) if per_class else each.scores for each in sets]
+    threshold = 0.0 if per_class else float(thresholds[0])
     ends = [
         threshold,
         *np.ravel([np.quantile(v, [CLIPPED_SHARE, 1 - CLIPPED_SHARE]) for v in values]),
@@ -40,7 +40,7 @@ def histograms(sets: Sequence[Scored], *, per_class: bool) -> Histograms:
     )
 
 
-def roc_outline(known: Scored, unknown: Scored) -> str:
+def roc_outline(known: ScoredImages, unknown: ScoredImages) -> str:
     fpr, tpr = roc_curve(known.scores, unknown.scores)
     kept = np.unique(np.searchsorted(fpr + tpr, np.linspace(0, 2, ROC_POINTS)))
     return _points(fpr[kept], tpr[kept])

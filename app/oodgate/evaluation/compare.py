@@ -3,8 +3,12 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import numpy as np
+
 from oodgate.evaluation.figures import DetectorResult, Figure
-from oodgate.evaluation.scored import Scored, unknown_set
+from oodgate.evaluation.measure import unknown_set
+from oodgate.features.extractor import ImageFeatures
+from oodgate.fitting.scored_images import ScoredImages
 from oodgate.fitting.training_set import TrainingSet
 from oodgate.gate.metadata import GateInfo
 from oodgate_detectors import (
@@ -18,45 +22,42 @@ from oodgate_detectors import (
 )
 
 
-def rivals(
+def compare_detectors(
     info: GateInfo,
-    material: TrainingSet,
+    training_set: TrainingSet,
     training: Training,
-    known: Scored,
-    unknown: Sequence[Scored],
+    known: ImageFeatures,
+    unknown: Sequence[ImageFeatures],
 ) -> Iterator[DetectorResult]:
     tpr = info.calibration.tpr
     # No fold is new to a backbone that was trained on it, nor to the rest of its own group.
-    familiar = info.fit.backbone_saw_images or len(training.folds.one_group_classes)
-    calibrates = not familiar and training.counts.sum() >= rows_needed(tpr)
+    seen = info.fit.backbone_saw_images or len(training.folds.one_group_classes)
+    calibrates = not seen and training.counts.sum() >= rows_needed(tpr)
+
+    def scored(detector: Detector, images: ImageFeatures) -> ScoredImages:
+        scores = detector.score_rows(training_set.rows(images.outputs))
+        # All classes share one threshold here, so they count as one.
+        return ScoredImages(scores, np.zeros(len(scores), np.int64), images.dataset)
 
     def measure(name: str, kind: type[Detector], note: str = "", **options: Any) -> DetectorResult:
         try:
             detector = kind.fit(training, **options)
-            known_scores, *scores = (
-                detector.score_rows(material.rows(each.images.outputs))
-                for each in (known, *unknown)
-            )
-            limit = detector.calibrate(training).threshold(tpr) if calibrates else None
-            sets = [
-                unknown_set(
-                    u.name, u.images, known_scores, s, None if limit is None else s >= limit
-                )
-                for u, s in zip(unknown, scores, strict=True)
-            ]
+            familiar, *strange = (scored(detector, images) for images in (known, *unknown))
+            limit = np.array([detector.calibrate(training).threshold(tpr)]) if calibrates else None
+            sets = [unknown_set(each, familiar.scores, limit, by_class=False) for each in strange]
         except DetectorError as error:
             return DetectorResult(
                 detector=name, note=str(error) if name in str(error) else f"{name}: {error}"
             )
-        kept = None if limit is None else Figure.share_of(known_scores >= limit)
+        kept = None if limit is None else Figure.share_of(familiar.accepted(limit))
         return DetectorResult(detector=name, note=note, tpr=kept, unknown=sets)
 
     chosen = choose_detector(training)
     for name, kind in DETECTORS.items():
         options = info.detector.options if name == info.detector.name else {}
-        rival = measure(name, kind, **options)
-        yield rival
+        result = measure(name, kind, **options)
+        yield result
         if kind is chosen:
-            yield rival.model_copy(update={"detector": "auto", "note": f"chose {name}"})
+            yield result.model_copy(update={"detector": "auto", "note": f"chose {name}"})
     if training.shrinkage != 0:
         yield measure("published", MahalanobisPlusPlus, "mahalanobis++, shrinkage 0", shrinkage=0)

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator
 from PIL import Image, ImageEnhance, ImageFilter
 
 from oodgate.evaluation.figures import KnownFigures
-from oodgate.evaluation.scored import Scored
 from oodgate.features.extractor import Extractor
+from oodgate.fitting.scored_images import ScoredImages
 from oodgate.gate.gate import Gate
 from oodgate.images.decode import open_upright
 from oodgate_detectors.stats.arrays import spread_sample
@@ -32,23 +32,24 @@ FAULTS: dict[str, Callable[[Image.Image], bytes]] = {
 }
 
 
-def degraded_figures(gate: Gate, known: Scored, extractor: Extractor) -> list[KnownFigures]:
-    preprocessing, judge = gate.info.preprocessing, gate.scorer.judge
-    classes = known.images.classes(gate.info.labels)
+def degraded_figures(gate: Gate, known: ScoredImages, extractor: Extractor) -> list[KnownFigures]:
+    preprocessing, scorer = gate.info.preprocessing, gate.scorer
+    thresholds = gate.thresholds.own
+    classes = known.dataset.classes(gate.info.labels)
     # One cell for all, since a share of each class, rounded up, would grow with their number.
     rows = spread_sample(0 * classes, MOST_IMAGES)
     side = 2 * max(preprocessing.width, preprocessing.height)
 
     def files() -> Iterator[bytes]:
         for row in rows:
-            image = open_upright(known.images.dataset.samples[row].path, preprocessing, side)
+            image = open_upright(known.dataset.samples[row].path, preprocessing, side)
             yield from (fault(image) for fault in FAULTS.values())
 
-    outputs = extractor.run(files(), logits=judge.head is None)
+    outputs = extractor.run(files(), logits=scorer.head is None)
     right = known.predicted[rows] == classes[rows]
-    figures = [KnownFigures.of("unchanged", known.accepted[rows], right)]
+    figures = [KnownFigures.of("unchanged", known.accepted(thresholds)[rows], right)]
     for place, name in enumerate(FAULTS):
-        scores, predicted = judge.assess(outputs.at(slice(place, None, len(FAULTS))))
-        accepted = scores >= gate.thresholds[predicted]
-        figures.append(KnownFigures.of(name, accepted, predicted == classes[rows]))
+        scored = ScoredImages(*scorer.predict(outputs.at(slice(place, None, len(FAULTS)))))
+        right = scored.predicted == classes[rows]
+        figures.append(KnownFigures.of(name, scored.accepted(thresholds), right))
     return figures

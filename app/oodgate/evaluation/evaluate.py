@@ -1,137 +1,177 @@
 """From a gate and sets of images to an evaluation."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+import os
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from oodgate.datasets import checks
 from oodgate.datasets.dataset import Dataset, read_dataset
 from oodgate.errors import DataError, OodgateError
-from oodgate.evaluation.compare import rivals
+from oodgate.evaluation.compare import compare_detectors
 from oodgate.evaluation.degrade import degraded_figures
 from oodgate.evaluation.figures import DetectorResult, Evaluation, Figure, Setting
-from oodgate.evaluation.scored import Scored
-from oodgate.features.extractor import Extractor
-from oodgate.features.synthetic import run_unit_tests
+from oodgate.evaluation.html_report import check_destination, write_report
+from oodgate.evaluation.measure import known_set, unknown_set
+from oodgate.features.extractor import Extractor, ImageFeatures
+from oodgate.features.synthetic import synthetic_features
+from oodgate.files import optional_path
 from oodgate.fitting.report import skipped_files
+from oodgate.fitting.scored_images import ScoredImages
 from oodgate.fitting.training_set import TrainingSet
-from oodgate.gate.content import GateContent
-from oodgate.gate.file import read_gate
-from oodgate.gate.gate import Gate, open_pipeline
-from oodgate.options import Device, Dtype
+from oodgate.gate.content import GateContent, SealedGate
+from oodgate.gate.gate import Gate, as_sealed
+from oodgate.options import Device, Dtype, FilePath, argument
 from oodgate.terminal import printable
 
 OTHER_TPRS = (0.8, 0.9, 0.95, 0.99)
 
 
-@dataclass(frozen=True)
-class Sources:
-    """`outliers` are for the learned detectors of the comparison that `train` asks for."""
-
-    known: Path
-    unknown: Sequence[Path]
-    train: Path | None
-    outliers: Path | None
-    root: Path | None
-
-
-@dataclass(frozen=True, eq=False)
-class Evaluated:
-    gate: Gate
-    figures: Evaluation
-    known: Scored
-    unknown: list[Scored]
+class _Datasets(NamedTuple):
+    known: Dataset
+    unknown: list[Dataset]
+    train: Dataset | None
+    outliers: Dataset | None
 
 
 @checks.as_data_error()
 def evaluate(
-    path: Path, sources: Sources, *, device: Device, dtype: Dtype, ray: str | None
-) -> Evaluated:
-    sealed = read_gate(path)
+    gate: Gate | FilePath,
+    known: FilePath,
+    unknown: FilePath | Iterable[FilePath] = (),
+    *,
+    compare: FilePath | None = None,
+    outliers: FilePath | None = None,
+    root: FilePath | None = None,
+    report: FilePath | None = None,
+    device: Device = "auto",
+    dtype: Dtype = "auto",
+    ray: str | None = None,
+    progress: bool = False,
+) -> Evaluation:
+    """Measure what a gate accepts and rejects, and how well it labels.
+
+    Args:
+        gate: A gate file, or a loaded gate.
+        known: Labelled images of the gate's classes that it has not seen.
+        unknown: One or more sets of images that it should reject.
+        compare: Labelled images on which to fit every detector, in order to compare them.
+        outliers: Examples of unknown images, for the compared detectors that learn from them.
+        root: The folder at which the paths in tables and lists start, if not their own.
+        report: An HTML file to write, with charts and the worst mistakes.
+        device: `cpu`, `cuda`, or `auto` for a GPU if there is one.
+        dtype: The number type to compute in. `auto` takes the fastest that keeps the TPR.
+        ray: The address of a Ray cluster on which to read the images.
+        progress: Whether to show progress bars on stderr.
+    """
+    if report:
+        check_destination(Path(report))
+    sealed = as_sealed(gate)
     content, info = sealed.content, sealed.info
-    known_set, unknown_sets, train_set, outlier_set = _read(sources, content)
-    gate = Gate(sealed, open_pipeline(content, device, dtype))
-    extractor = Extractor(gate.pipeline, content.backbone, progress=True, ray=ray)
-    own_head = content.judge.head is None
-
-    def scored(dataset: Dataset) -> Scored:
-        images = extractor.extract(dataset, logits=own_head)
-        name = printable(str(dataset.root))
-        return Scored(name, images, *content.judge.assess(images.outputs), gate.thresholds)
-
-    known, unknown = scored(known_set), list(map(scored, unknown_sets))
-    comparison: list[DetectorResult] = []
-    if train_set:
-        train = extractor.extract(train_set, logits=own_head)
-        checks.require_two_a_class(train_set, info.labels)
-        material = TrainingSet(
-            info.labels,
-            train,
-            own_head=own_head,
-            outliers=extractor.extract(outlier_set, logits=own_head) if outlier_set else None,
-            synthetic=run_unit_tests(train, extractor, info.preprocessing, logits=own_head)[1],
-        )
-        shrinkage = info.detector.shrinkage if info.detector.shrinkage_given else None
-        head = material.head_weights(content.backbone)
-        training = material.training(shrinkage, head, needs_threshold=False)
-        found = rivals(info, material, training, known, unknown)
-        comparison = sorted(found, key=lambda rival: rival.mean_fpr95)
-    skipped = skipped_files(list(filter(None, [known_set, *unknown_sets, train_set, outlier_set])))
+    sources = [unknown] if isinstance(unknown, str | os.PathLike) else unknown
+    others = map(optional_path, (compare, outliers, root))
+    sets = _read(content, Path(known), list(map(Path, sources)), *others)
+    with Gate.start(sealed, device, dtype) as started:
+        extractor = Extractor(started.pipeline, content.backbone, progress=progress, ray=ray)
+        own_head = content.scorer.head is None
+        images = [extractor.extract(each, logits=own_head) for each in (sets.known, *sets.unknown)]
+        familiar, *strange = (ScoredImages.of(each, content.scorer) for each in images)
+        comparison = _comparison(sealed, sets, extractor, images)
+        degraded = degraded_figures(started, familiar, extractor)
+    skipped = skipped_files(list(filter(None, [sets.known, *sets.unknown, *sets[2:]])))
+    thresholds = started.thresholds.own
     figures = Evaluation(
         gate=info.gate,
         detector=info.detector.name,
         target_tpr=info.calibration.tpr,
-        thresholds=dict(zip(info.labels, gate.thresholds.tolist(), strict=True)),
-        known=known.as_known(info.labels),
-        degraded=degraded_figures(gate, known, extractor),
-        unknown=[each.as_unknown(known.scores) for each in unknown],
-        settings=list(_settings(gate, [known, *unknown])),
+        thresholds=dict(zip(info.labels, thresholds.tolist(), strict=True)),
+        known=known_set(started, familiar),
+        degraded=degraded,
+        unknown=[unknown_set(each, familiar.scores, thresholds, by_class=True) for each in strange],
+        settings=list(_settings(started, [familiar, *strange])),
         comparison=comparison,
         skipped={why: [printable(str(p)) for p in paths] for why, paths in skipped.items()},
     )
-    return Evaluated(gate, figures, known, unknown)
+    if report:
+        write_report(Path(report), started, figures, familiar, strange)
+    return figures
 
 
-def _settings(gate: Gate, sets: Sequence[Scored]) -> Iterator[Setting]:
+def _comparison(
+    sealed: SealedGate, sets: _Datasets, extractor: Extractor, images: list[ImageFeatures]
+) -> list[DetectorResult]:
+    """Fit every detector, and measure it on `images`: the known set, then the unknown ones."""
+    if not sets.train:
+        return []
+    info, own_head = sealed.info, sealed.content.scorer.head is None
+    train = extractor.extract(sets.train, logits=own_head)
+    checks.require_two_a_class(sets.train, info.labels)
+    training_set = TrainingSet(
+        info.labels,
+        train,
+        own_head=own_head,
+        outliers=extractor.extract(sets.outliers, logits=own_head) if sets.outliers else None,
+        synthetic=synthetic_features(train, extractor, info.preprocessing, logits=own_head),
+    )
+    shrinkage = info.detector.shrinkage if info.detector.shrinkage_given else None
+    head = training_set.head_weights(sealed.content.backbone)
+    training = training_set.training(shrinkage, head, needs_threshold=False)
+    results = compare_detectors(info, training_set, training, images[0], images[1:])
+    return sorted(results, key=lambda result: result.mean_fpr95)
+
+
+def _settings(gate: Gate, sets: Sequence[ScoredImages]) -> Iterator[Setting]:
     for target in sorted({*OTHER_TPRS, gate.info.calibration.tpr}):
         try:
-            thresholds = gate.scorer.thresholds(target)
+            thresholds = gate.thresholds.at(target)
         except OodgateError:  # Too high for the number of calibration images.
             return
-        tpr, *fpr = (Figure.share_of(replace(s, thresholds=thresholds).accepted) for s in sets)
+        tpr, *fpr = (Figure.share_of(scored.accepted(thresholds)) for scored in sets)
         yield Setting(target_tpr=target, tpr=tpr, fpr=fpr)
 
 
 def _read(
-    sources: Sources, content: GateContent
-) -> tuple[Dataset, list[Dataset], Dataset | None, Dataset | None]:
-    """Every set, with nothing in it that would flatter a figure."""
-    if sources.train and not sources.unknown:
-        raise DataError("detectors are compared on unknown images: add --unknown")
-    if sources.outliers and not sources.train:
-        raise DataError("--outliers trains the learned detectors of --compare: add that")
-    labels, root = content.metadata.labels, sources.root
-    known = read_dataset(sources.known, root=root, split="test")
-    unknown = [read_dataset(it, root=root, split="test", labelled=False) for it in sources.unknown]
-    train = read_dataset(sources.train, root=root) if sources.train else None
-    outliers = (
-        read_dataset(sources.outliers, root=root, labelled=False) if sources.outliers else None
-    )
+    content: GateContent,
+    known_path: Path,
+    unknown_paths: list[Path],
+    compare: Path | None = None,
+    examples: Path | None = None,
+    root: Path | None = None,
+) -> _Datasets:
+    """Read every set, and leave out any image that would flatter a figure."""
+    if compare and not unknown_paths:
+        raise DataError(f"detectors are compared on unknown images: add {argument('unknown')}")
+    if examples and not compare:
+        raise DataError(
+            f"{argument('outliers')} trains the learned detectors of {argument('compare')}: add "
+            "that"
+        )
+    labels = content.metadata.labels
+    known = read_dataset(known_path, root=root, split="test")
+    unknown = [read_dataset(it, root=root, split="test", labelled=False) for it in unknown_paths]
+    train = read_dataset(compare, root=root) if compare else None
+    outliers = read_dataset(examples, root=root, labelled=False) if examples else None
     for dataset in filter(None, (known, train)):
         dataset.relabel(labels)
         checks.require_known_labels(dataset, labels)
     if train:
         checks.require_two_a_class(train, labels)
     if train and outliers:
-        checks.leave_out_shared(outliers, train.hashes, "among the known images of --compare")
+        checks.leave_out_shared(
+            outliers, train.hashes, f"among the known images of {argument('compare')}"
+        )
     compared = [dataset.hashes for dataset in (train, outliers) if dataset]
     for dataset in (known, *unknown):
         checks.leave_out_shared(dataset, content.fitted_hashes, "among the gate's fitted images")
-        checks.leave_out_shared(dataset, content.calibration.hashes, "behind the gate's threshold")
+        checks.leave_out_shared(
+            dataset, content.calibration_set.hashes, "behind the gate's threshold"
+        )
         if compared:
-            checks.leave_out_shared(dataset, np.concatenate(compared), "fitted by --compare")
+            checks.leave_out_shared(
+                dataset, np.concatenate(compared), f"fitted by {argument('compare')}"
+            )
     for dataset in unknown:
         checks.leave_out_shared(dataset, known.hashes, "among the known images")
-    return known, unknown, train, outliers
+    return _Datasets(known, unknown, train, outliers)

@@ -100,7 +100,20 @@ class DetectorResult(BaseModel):
 
 
 class Evaluation(BaseModel):
-    """`degraded` holds one sample of the known images: as it is, and then under each fault."""
+    """What `oodgate.evaluate` finds. It prints as tables, and its shares run from 0 to 1.
+
+    Attributes:
+        gate: The gate's id.
+        detector: The name of the detector that decides.
+        target_tpr: The share of known images that the gate was set to accept.
+        thresholds: Each label's threshold.
+        known: The figures of the known images, as a whole and by class.
+        degraded: Those of a sample of the known images: as it is, and then with each fault.
+        unknown: The figures of each set of unknown images.
+        settings: What the gate would accept at other TPRs.
+        comparison: Each detector's figures, if they were compared.
+        skipped: The files that were left out, under the reason for it.
+    """
 
     gate: str
     detector: str
@@ -112,3 +125,8 @@ class Evaluation(BaseModel):
     settings: list[Setting]
     comparison: list[DetectorResult]
     skipped: dict[str, list[str]]
+
+    def __str__(self) -> str:
+        from oodgate.evaluation.tables import as_text
+
+        return as_text(self)

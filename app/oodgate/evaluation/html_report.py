@@ -11,12 +11,14 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from oodgate.errors import OodgateError
 from oodgate.evaluation import charts, tables
-from oodgate.evaluation.evaluate import Evaluated
-from oodgate.evaluation.scored import Scored
+from oodgate.evaluation.figures import Evaluation
 from oodgate.files import check_folder, replacing
+from oodgate.fitting.scored_images import ScoredImages
 from oodgate.gate.describe import describe
+from oodgate.gate.gate import Gate
 from oodgate.gate.metadata import GateInfo
 from oodgate.images.decode import open_upright
+from oodgate.options import argument
 from oodgate.terminal import printable
 
 MISTAKES_SHOWN = 12
@@ -33,12 +35,16 @@ class Mistake(NamedTuple):
 
 def check_destination(path: Path) -> None:
     if path.is_dir() or (path.exists() and path.suffix.lower() not in (".html", ".htm")):
-        raise OodgateError(f"{path} exists and is not an HTML file: give --report another name")
-    check_folder(path, "--report")
+        raise OodgateError(
+            f"{path} exists and is not an HTML file: give {argument('report')} another name"
+        )
+    check_folder(path, "report")
 
 
-def write_report(evaluated: Evaluated, path: Path) -> None:
-    info, figures, known = evaluated.gate.info, evaluated.figures, evaluated.known
+def write_report(
+    path: Path, gate: Gate, figures: Evaluation, known: ScoredImages, unknown: list[ScoredImages]
+) -> None:
+    info = gate.info
     environment = Environment(
         loader=FileSystemLoader(Path(__file__).parent), autoescape=True, undefined=StrictUndefined
     )
@@ -49,28 +55,29 @@ def write_report(evaluated: Evaluated, path: Path) -> None:
         facts=describe(info),
         per_class=info.calibration.per_class,
         histograms=charts.histograms(
-            [known, *evaluated.unknown], per_class=info.calibration.per_class
+            [known, *unknown], gate.thresholds.own, per_class=info.calibration.per_class
         ),
-        curves=[charts.roc_outline(known, each) for each in evaluated.unknown],
-        rejected=_worst([known], info, accepted=False),
-        accepted=_worst(evaluated.unknown, info, accepted=True),
+        curves=[charts.roc_outline(known, each) for each in unknown],
+        rejected=_worst([known], gate, accepted=False),
+        accepted=_worst(unknown, gate, accepted=True),
     )
     with replacing(path) as temporary:
         temporary.write_text(page, encoding="utf-8")
 
 
-def _worst(sets: Sequence[Scored], info: GateInfo, *, accepted: bool) -> list[Mistake]:
+def _worst(sets: Sequence[ScoredImages], gate: Gate, *, accepted: bool) -> list[Mistake]:
     """The images with this decision that lie farthest from the threshold."""
-    found = []
+    found, thresholds = [], gate.thresholds.own
     for each in sets:
-        rows, reach = np.flatnonzero(each.accepted == accepted), np.abs(each.margins)
+        rows = np.flatnonzero(each.accepted(thresholds) == accepted)
+        reach = np.abs(each.margins(thresholds))
         found += [(reach[r], each, r) for r in rows[np.argsort(-reach[rows])[:MISTAKES_SHOWN]]]
     found.sort(key=lambda item: -item[0])
-    return [_mistake(each, row, info) for _, each, row in found[:MISTAKES_SHOWN]]
+    return [_mistake(each, row, gate.info) for _, each, row in found[:MISTAKES_SHOWN]]
 
 
-def _mistake(scored: Scored, row: int, info: GateInfo) -> Mistake:
-    sample, file = scored.images.dataset.samples[row], io.BytesIO()
+def _mistake(scored: ScoredImages, row: int, info: GateInfo) -> Mistake:
+    sample, file = scored.dataset.samples[row], io.BytesIO()
     open_upright(sample.path, info.preprocessing, THUMBNAIL_SIDE).save(file, "JPEG", quality=80)
     label, jpeg = info.labels[scored.predicted[row]], base64.b64encode(file.getvalue()).decode()
     return Mistake(str(sample.path), sample.label, label, float(scored.scores[row]), jpeg)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from oodgate.evaluation.figures import Evaluation, Figure, KnownFigures, UnknownFigures
 from oodgate.fitting.report import skipped_rows
+from oodgate.options import argument
 from oodgate.terminal import columns, printable
 
 LEGEND = (
@@ -14,7 +15,7 @@ LEGEND = (
 MOST_PRINTED_CLASSES = 15
 
 
-class Table(NamedTuple):
+class TextTable(NamedTuple):
     """The first row is the heading. Rows of classes come worst first."""
 
     title: str
@@ -22,21 +23,21 @@ class Table(NamedTuple):
     notes: Sequence[str] = ()
 
 
-def known_table(evaluation: Evaluation) -> Table:
+def known_table(evaluation: Evaluation) -> TextTable:
     known = evaluation.known
     classes = sorted(known.classes, key=lambda figures: figures.tpr.value)
     absent = len(evaluation.thresholds) - len(classes)
     notes = [f"No images of {absent} of the gate's classes."] if absent else []
     rows = _known_rows([known.model_copy(update={"name": "all"}), *classes])
-    return Table(f"Known images: {known.name}", rows, notes)
+    return TextTable(f"Known images: {known.name}", rows, notes)
 
 
-def degraded_table(evaluation: Evaluation) -> Table:
+def degraded_table(evaluation: Evaluation) -> TextTable:
     note = "A fall in TPR here means that such a fault will look like new kinds of image."
-    return Table("Known images, degraded", _known_rows(evaluation.degraded), [note])
+    return TextTable("Known images, degraded", _known_rows(evaluation.degraded), [note])
 
 
-def unknown_tables(evaluation: Evaluation) -> list[Table]:
+def unknown_tables(evaluation: Evaluation) -> list[TextTable]:
     def row(name: str, figures: UnknownFigures) -> list[str]:
         shares = figures.fpr, figures.fpr95, figures.auroc, figures.aupr
         return [name, str(figures.images), *map(_cell, shares)]
@@ -51,34 +52,34 @@ def unknown_tables(evaluation: Evaluation) -> list[Table]:
         notes = []
         if familiar := [c.name for c in each.classes if c.name in evaluation.thresholds]:
             notes = [f"Counted as unknown, though the gate has this label: {', '.join(familiar)}."]
-        tables.append(Table(f"Unknown images: {each.name}", rows, notes))
+        tables.append(TextTable(f"Unknown images: {each.name}", rows, notes))
     return tables
 
 
-def settings_table(evaluation: Evaluation) -> Table:
-    rows = [["--tpr", "TPR", *(f"FPR on {each.name}" for each in evaluation.unknown)]]
+def settings_table(evaluation: Evaluation) -> TextTable:
+    rows = [[f"{argument('tpr')}", "TPR", *(f"FPR on {each.name}" for each in evaluation.unknown)]]
     rows += [[f"{s.target_tpr:g}", *map(_cell, (s.tpr, *s.fpr))] for s in evaluation.settings]
-    return Table("At other settings", rows)
+    return TextTable("At other settings", rows)
 
 
-def comparison_tables(evaluation: Evaluation) -> list[Table]:
-    measured = [rival for rival in evaluation.comparison if rival.unknown]
+def comparison_tables(evaluation: Evaluation) -> list[TextTable]:
+    measured = [result for result in evaluation.comparison if result.unknown]
     tables = []
     for place, unknown in enumerate(evaluation.unknown if measured else []):
         rows = [["", "TPR", "FPR", "FPR@95", "Class mean", "AUROC"]]
-        for rival in sorted(measured, key=lambda rival: rival.unknown[place].fpr95.value):
-            own = rival.unknown[place]
+        for result in sorted(measured, key=lambda result: result.unknown[place].fpr95.value):
+            own = result.unknown[place]
             shares = (
-                *map(_cell, (rival.tpr, own.fpr, own.fpr95)),
+                *map(_cell, (result.tpr, own.fpr, own.fpr95)),
                 f"{100 * own.class_mean_fpr95:.1f}",
             )
-            rows.append([rival.detector, *shares, _cell(own.auroc)])
-        tables.append(Table(f"Detectors compared on {unknown.name}", rows))
+            rows.append([result.detector, *shares, _cell(own.auroc)])
+        tables.append(TextTable(f"Detectors compared on {unknown.name}", rows))
     if tables:
         notes = [
-            f"{rival.detector}: {rival.note}." if rival.unknown else f"Not run: {rival.note}."
-            for rival in evaluation.comparison
-            if rival.note
+            f"{result.detector}: {result.note}." if result.unknown else f"Not run: {result.note}."
+            for result in evaluation.comparison
+            if result.note
         ]
         tables[-1] = tables[-1]._replace(notes=notes)
     return tables
@@ -102,12 +103,12 @@ def as_text(evaluation: Evaluation) -> str:
     return "\n\n".join([*parts, LEGEND])
 
 
-def _shortened(table: Table) -> Table:
+def _shortened(table: TextTable) -> TextTable:
     kept = 3 + MOST_PRINTED_CLASSES
     if (rest := len(table.rows) - kept) <= 0:
         return table
-    note = f"{rest} better classes are in --json and --report."
-    return Table(table.title, table.rows[:kept], [*table.notes, note])
+    note = f"{rest} better classes are in the JSON and in the HTML report."
+    return TextTable(table.title, table.rows[:kept], [*table.notes, note])
 
 
 def _known_rows(sets: Sequence[KnownFigures]) -> list[list[str]]:

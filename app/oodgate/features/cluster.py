@@ -15,8 +15,8 @@ from oodgate.backbone.lookup import weights_of
 from oodgate.backbone.spec import Backbone
 from oodgate.errors import BackboneError, ImageError, OodgateError, first_line
 from oodgate.features.feature_cache import computation
-from oodgate.features.forward import Hashed, Outcome, forward
-from oodgate.options import Device, NumberType
+from oodgate.features.forward import Hashed, OutputsOrError, forward
+from oodgate.options import Device, NumberType, argument
 from oodgate.runtime.interface import device_of
 from oodgate.runtime.pipeline import Pipeline
 from oodgate.runtime.probes import Probes
@@ -35,7 +35,7 @@ class Cluster:
         _check(address)
         self._address, self._pipeline, self._backbone = address, pipeline, backbone
 
-    def forward(self, files: Sequence[Hashed | Path], *, logits: bool) -> Iterator[Outcome]:
+    def forward(self, files: Sequence[Hashed | Path], *, logits: bool) -> Iterator[OutputsOrError]:
         if not files:
             return
         for file, outcome in zip(files, self._spread(files, logits=logits), strict=True):
@@ -50,7 +50,7 @@ class Cluster:
                 outcome = here
             yield outcome
 
-    def _spread(self, files: Sequence[Hashed | Path], *, logits: bool) -> Iterator[Outcome]:
+    def _spread(self, files: Sequence[Hashed | Path], *, logits: bool) -> Iterator[OutputsOrError]:
         ray, runtime = _connect(self._address), self._pipeline.runtime
         device = device_of(runtime)
         workers, cores = _capacity(ray, device)
@@ -149,12 +149,14 @@ def _located(file: Hashed | Path) -> tuple[Path, int | None]:
 def _check(address: str) -> None:
     """Ray itself would wait for minutes, or take `local` as the wish to open a cluster's ports."""
     if not (find_spec("ray") and find_spec("pyarrow")):
-        raise OodgateError("--ray needs Ray Data: pip install 'oodgate[ray]'")
+        raise OodgateError(f"{argument('ray')} needs Ray Data: pip install 'oodgate[ray]'")
     if address == "auto":
         return
     host, _, port = address.rpartition(":")
     if not (host and port.isdecimal() and int(port) < 2**16) or "/" in host:
-        raise OodgateError(f"--ray cannot be {address!r}: give the head node's HOST:PORT, or auto")
+        raise OodgateError(
+            f"{argument('ray')} cannot be {address!r}: give the head node's HOST:PORT, or auto"
+        )
     try:
         socket.create_connection((host.strip("[]"), int(port)), CONNECT_SECONDS).close()
     except (OSError, UnicodeError) as error:
@@ -198,6 +200,8 @@ def _capacity(ray: Any, device: Device) -> tuple[int, int]:
     unit = "GPU" if device == "cuda" else "CPU"
     nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
     if not (nodes := [node for node in nodes if min(node.get(unit, 0), node.get("CPU", 0)) >= 1]):
-        raise OodgateError(f"the Ray cluster has no {unit}: add a node, or change --device")
+        raise OodgateError(
+            f"the Ray cluster has no {unit}: add a node, or change {argument('device')}"
+        )
     cores = max(1, min(MOST_CORES_A_GPU, *(math.floor(n["CPU"] / n[unit]) for n in nodes)))
     return sum(int(min(node[unit], node["CPU"])) for node in nodes), cores

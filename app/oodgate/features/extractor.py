@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
@@ -17,8 +17,9 @@ from oodgate.datasets.hashing import hash_bytes
 from oodgate.errors import BackboneError, DataError, ImageError, OodgateError
 from oodgate.features.cluster import Cluster
 from oodgate.features.feature_cache import FeatureCache
-from oodgate.features.forward import Hashed, Outcome, forward
+from oodgate.features.forward import Hashed, OutputsOrError, forward
 from oodgate.features.mapped import MappedRows
+from oodgate.options import argument
 from oodgate.runtime.interface import Outputs
 from oodgate.runtime.pipeline import Pipeline
 from oodgate_detectors.stats.arrays import Ints
@@ -29,19 +30,21 @@ UNSAVED_SHARE, LEAST_SECONDS, MOST_SECONDS = 0.05, 0.5, 60
 
 
 @dataclass(frozen=True, eq=False)
-class Extracted:
-    """One row of `outputs`, which may be mapped from disk, for each of the dataset's samples."""
+class ImageFeatures:
+    """A dataset, and one row of `outputs` for each of its samples. They may be mapped from disk."""
 
     dataset: Dataset
     outputs: Outputs
 
-    def classes(self, labels: Sequence[str]) -> Ints:
-        index = {label: number for number, label in enumerate(labels)}
-        return np.array([index[sample.label] for sample in self.dataset.samples], dtype=np.int64)
+    def subset(self, rows: Ints) -> "ImageFeatures":
+        return ImageFeatures(self.dataset.subset(rows), self.outputs.at(rows))
 
 
 class Extractor:
-    """Gives one backbone's outputs on one runtime. Without `logits`, they have no columns."""
+    """Computes a backbone's outputs for many images, or takes them from the cache.
+
+    The logits of the backbone's own head are kept only on request. Otherwise they have no columns.
+    """
 
     def __init__(
         self,
@@ -58,8 +61,8 @@ class Extractor:
         if ray is not None:
             self._forward = partial(Cluster(ray, pipeline, backbone).forward)
 
-    def extract(self, dataset: Dataset, *, logits: bool) -> Extracted:
-        """Unreadable files move to the dataset's `skipped`, unless there are many."""
+    def extract(self, dataset: Dataset, *, logits: bool) -> ImageFeatures:
+        """Return the dataset's outputs. Unreadable files move to its `skipped`, if they are few."""
         samples, unreadable = dataset.samples, defaultdict[str, list[Sample]](list)
 
         def compute(places: Ints) -> Iterator[Outputs | None]:
@@ -89,10 +92,10 @@ class Extractor:
             )
         for reason, bad in unreadable.items():
             dataset.skip(bad, reason)
-        return Extracted(dataset, outputs)
+        return ImageFeatures(dataset, outputs)
 
     def run(self, files: Iterable[bytes], *, logits: bool) -> Outputs:
-        """For a few images that were made in memory. They are never sent to a cluster."""
+        """Return the outputs of a few files that were made in memory, never using a cluster."""
         contents = list(files)
         hashes, firsts, rows = np.unique(
             np.array([hash_bytes(content) for content in contents], np.uint64),
@@ -137,18 +140,20 @@ class Extractor:
         return Outputs(*(table.finish(kept) for table in tables)) if tables else None
 
 
-def _checked(outcome: Outcome, name: str) -> Outputs:
+def _checked(outcome: OutputsOrError, name: str) -> Outputs:
     if isinstance(outcome, BackboneError):
         raise BackboneError(f"{name}: {outcome}") from outcome
     if isinstance(outcome, OodgateError):
         raise outcome
     if not (np.isfinite(outcome.features).all() and outcome.features.any()):
-        raise BackboneError(f"{name}: its features are zero or not finite: try --dtype fp32")
+        raise BackboneError(
+            f"{name}: its features are zero or not finite: try {argument('dtype', 'fp32')}"
+        )
     return outcome
 
 
 def _bundled(rows: Iterable[tuple[int, Outputs | None]]) -> Iterator[tuple[Ints, Outputs]]:
-    """Single rows, joined into the cache's entries."""
+    """Join single rows into entries for the cache."""
     held: dict[int, Outputs] = {}
 
     def bundle() -> tuple[Ints, Outputs]:

@@ -2,14 +2,12 @@
 
 import logging
 from collections.abc import Iterator
-from contextlib import suppress
-from functools import cache
-from importlib.metadata import PackageNotFoundError, version
 
 import numpy as np
 from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
 
+from oodgate.backbone.cached import backbone_key, library_versions
 from oodgate.backbone.spec import Backbone
 from oodgate.cache import CacheEntries, key_of
 from oodgate.images.decode import DECODER_VERSION
@@ -19,18 +17,6 @@ from oodgate.tensors import Tensors
 from oodgate_detectors.stats.arrays import Ints
 
 logger = logging.getLogger(__name__)
-
-LIBRARIES = ("imagecodecs", "openvino", "pillow", "pillow-heif", "timm", "torch")
-
-
-@cache
-def library_versions() -> dict[str, str]:
-    """Of the libraries between a file and its features, without importing them."""
-    versions = {}
-    for name in LIBRARIES:
-        with suppress(PackageNotFoundError):
-            versions[name] = version(name)
-    return versions
 
 
 def computation(runtime: Runtime) -> dict[str, str]:
@@ -42,11 +28,6 @@ def computation(runtime: Runtime) -> dict[str, str]:
         "oodgate's graph": str(GRAPH_VERSION),
         **library_versions(),
     }
-
-
-def backbone_key(backbone: Backbone) -> str:
-    spec = backbone.spec.model_dump(mode="json", exclude={"name"})
-    return key_of(spec, backbone.preprocessing.model_dump(mode="json"))
 
 
 class FeatureCache:

@@ -13,7 +13,7 @@ from oodgate.images.decode import read_file
 from oodgate.runtime.interface import Outputs
 from oodgate.runtime.pipeline import Pipeline, result_or_error
 
-Outcome: TypeAlias = Outputs | OodgateError
+OutputsOrError: TypeAlias = Outputs | OodgateError
 
 
 class Hashed(NamedTuple):
@@ -32,7 +32,7 @@ class Hashed(NamedTuple):
 
 def forward(
     pipeline: Pipeline, files: Iterable[Hashed | Path | bytes], *, logits: bool
-) -> Iterator[Outcome]:
+) -> Iterator[OutputsOrError]:
     """For each file in order, its outputs as a batch of one, or why it has none."""
     sources: Iterable[Any] = (file.read if isinstance(file, Hashed) else file for file in files)
     yield from map(result_or_error, pipeline.stream(sources, partial(_trim, logits=logits)))

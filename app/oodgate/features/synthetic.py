@@ -2,11 +2,12 @@
 
 import io
 from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image, ImageFilter
 
-from oodgate.features.extractor import Extracted, Extractor
+from oodgate.features.extractor import Extractor, ImageFeatures
 from oodgate.images.decode import Pixels, decode
 from oodgate.images.preprocessing import Preprocessing
 from oodgate.runtime.interface import Outputs
@@ -17,19 +18,25 @@ SHAPE = (SIDE, SIDE, 3)
 IMAGES_PER_SET = 6
 
 
-def run_unit_tests(
-    images: Extracted, extractor: Extractor, preprocessing: Preprocessing, *, logits: bool
-) -> tuple[tuple[str, ...], Outputs]:
-    """The set that each synthetic image belongs to, and their outputs."""
+class SyntheticFeatures(NamedTuple):
+    """The name of the set that each synthetic image belongs to, and their outputs."""
+
+    sets: tuple[str, ...]
+    outputs: Outputs
+
+
+def synthetic_features(
+    images: ImageFeatures, extractor: Extractor, preprocessing: Preprocessing, *, logits: bool
+) -> SyntheticFeatures:
     samples = images.dataset.samples
     known = samples[:: 1 + len(samples) // IMAGES_PER_SET]
-    pairs = unit_test_images([decode(sample.path, preprocessing) for sample in known])
+    pairs = synthetic_images([decode(sample.path, preprocessing) for sample in known])
     sets, files = zip(*pairs, strict=True)
-    return sets, extractor.run(files, logits=logits)
+    return SyntheticFeatures(sets, extractor.run(files, logits=logits))
 
 
-def unit_test_images(known: Sequence[Pixels]) -> Iterator[tuple[str, bytes]]:
-    """Each set's name with each of its files. Two sets shuffle the pixels of `known` images."""
+def synthetic_images(known: Sequence[Pixels]) -> Iterator[tuple[str, bytes]]:
+    """Yield each image's set and file. Two sets shuffle the pixels of `known` images."""
     random = np.random.default_rng(0)
 
     def uniform() -> Floats:

@@ -7,32 +7,47 @@ from oodgate.datasets import checks
 from oodgate.datasets.dataset import read_dataset
 from oodgate.errors import DataError
 from oodgate.features.extractor import Extractor
-from oodgate.fitting.report import Report, class_findings, rank_files, skipped_files
-from oodgate.fitting.scored_images import Evidence
-from oodgate.gate.file import check_writable, read_gate, write_gate
-from oodgate.gate.gate import Gate, open_pipeline
-from oodgate.options import Device, Dtype
+from oodgate.files import optional_path
+from oodgate.fitting.findings import class_findings
+from oodgate.fitting.report import Report, rank_files, skipped_files
+from oodgate.fitting.scored_images import ScoredImages
+from oodgate.gate.file import check_writable, write_gate
+from oodgate.gate.gate import Gate, as_sealed
+from oodgate.options import Device, Dtype, FilePath
 from oodgate_detectors.stats.arrays import Floats
 
 
 @checks.as_data_error()
 def calibrate(
-    gate: Path,
-    data: Path,
-    output: Path,
+    gate: Gate | FilePath,
+    data: FilePath,
+    output: FilePath | None = None,
     *,
-    root: Path | None,
-    tpr: float | None,
-    device: Device,
-    dtype: Dtype,
+    root: FilePath | None = None,
+    tpr: float | None = None,
+    device: Device = "auto",
+    dtype: Dtype = "auto",
+    progress: bool = False,
 ) -> Report:
-    """Scores, labels and confidences stay as they are. Without `tpr`, so does the target."""
-    before = read_gate(gate)
+    """Give a gate a new threshold, and return it in a report. Its scores and labels stay the same.
+
+    Args:
+        gate: A gate file, or a loaded gate, which itself does not change.
+        data: Labelled images of the gate's classes that it was not fitted on.
+        output: Where to write the new gate. Nothing is written without it.
+        root: The folder at which the paths in a table or list start, if not its own.
+        tpr: The share of known images to accept, if not the gate's own.
+        device: `cpu`, `cuda`, or `auto` for a GPU if there is one.
+        dtype: The number type to compute in, and so the coarsest in which the gate is served.
+        progress: Whether to show a progress bar on stderr.
+    """
+    before, path = as_sealed(gate), optional_path(output)
     content = before.content
     labels, old = content.metadata.labels, content.metadata.calibration
     tpr = old.tpr if tpr is None else tpr
-    check_writable(output)
-    dataset = read_dataset(data, root=root, split="val")
+    if path:
+        check_writable(path)
+    dataset = read_dataset(Path(data), root=optional_path(root), split="val")
     dataset.relabel(labels)
     checks.require_known_labels(dataset, labels)
     if fitted := dataset.shared_with(content.fitted_hashes):
@@ -42,24 +57,27 @@ def calibrate(
         )
     checks.require_enough_to_calibrate(dataset, tpr)
 
-    pipeline = open_pipeline(content, device, dtype)
-    extractor = Extractor(pipeline, content.backbone, progress=True)
-    images = extractor.extract(dataset, logits=content.judge.head is None)
-    evidence = Evidence.of(images, labels, content.judge)
-    new = evidence.figures(len(labels), tpr, pipeline.runtime.dtype, per_class=old.per_class)
-    metadata = content.metadata.model_copy(update={"calibration": new})
-    sealed = replace(content, metadata=metadata, calibration=evidence.calibration_set()).seal()
-    write_gate(sealed, output)
+    pipeline = Gate.start(before, device, dtype).pipeline
+    extractor = Extractor(pipeline, content.backbone, progress=progress)
+    images = extractor.extract(dataset, logits=content.scorer.head is None)
+    held_out = ScoredImages.of(images, content.scorer)
+    calibration_set, figures = held_out.calibration(
+        "validation", labels, tpr, pipeline.runtime.dtype, per_class=old.per_class
+    )
+    metadata = content.metadata.model_copy(update={"calibration": figures})
+    sealed = replace(content, metadata=metadata, calibration_set=calibration_set).seal(path)
 
-    calibrated, old_thresholds = Gate(sealed, pipeline), before.scorer().thresholds(None)
-    accepted = evidence.accepted(old_thresholds).mean()
+    calibrated, old_thresholds = Gate(sealed, pipeline, device, dtype), content.thresholds.own
+    accepted = held_out.accepted(old_thresholds).mean()
     findings = [
         ("Old threshold", f"{_span(old_thresholds)}, which accepts {accepted:.1%} of these images"),
-        ("New threshold", _span(calibrated.thresholds)),
-        *class_findings(calibrated, evidence),
+        ("New threshold", _span(calibrated.thresholds.own)),
+        *class_findings(calibrated, held_out),
     ]
-    ranked = rank_files(dataset.samples, evidence.scores)
-    return Report(calibrated, ranked, skipped_files([dataset]), findings)
+    report = Report(calibrated, rank_files(held_out), skipped_files([dataset]), findings)
+    if path:
+        write_gate(sealed, path)
+    return report
 
 
 def _span(thresholds: Floats) -> str:

@@ -7,15 +7,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from oodgate.backbone.lookup import Found, cached
-from oodgate.backbone.spec import Backbone
+from oodgate.backbone.cached import backbone_key, cached
+from oodgate.backbone.spec import Backbone, ResolvedBackbone
 from oodgate.datasets.dataset import Dataset, Sample
 from oodgate.errors import BackboneError, DataError, ImageError, first_line
-from oodgate.features.feature_cache import backbone_key
 from oodgate.images.decode import Pixels, decode
-from oodgate.options import Device, Dtype
-from oodgate.runtime.probes import Probes, cosines
+from oodgate.options import Device, Dtype, argument
+from oodgate.runtime.probes import cosines
 from oodgate.runtime.selection import takes_cuda
+from oodgate.runtime.start import reference_probes
 from oodgate.tensors import Tensors
 
 logger = logging.getLogger(__name__)
@@ -26,20 +26,21 @@ RANGE_IMAGES, CHECK_IMAGES = 64, 16
 LEAST_INT8_COSINE = 0.95
 
 
-class _Quantised(Found):
-    def probes(self) -> Probes:
-        """An int8 model is its own reference."""
-        from oodgate.runtime.int8 import int8_runtime
-
-        return Probes.record(int8_runtime(self.backbone), self.backbone.preprocessing)
-
-
 def faster_backbone(
-    plain: Found, train: Dataset, device: Device, dtype: Dtype, *, fast: bool, resize: bool
-) -> Found:
-    """The backbone to fit through: `plain` itself, unless `fast` or `dtype` asks for another."""
+    plain: ResolvedBackbone,
+    train: Dataset,
+    device: Device,
+    dtype: Dtype,
+    *,
+    fast: bool,
+    resize: bool,
+) -> ResolvedBackbone:
+    """Return `plain` itself, unless `fast` or `dtype` asks for a smaller input or for int8."""
     if dtype == "int8" and device == "cuda":
-        raise BackboneError("int8 runs on a CPU only: leave out --dtype int8 or --device cuda")
+        raise BackboneError(
+            f"int8 runs on a CPU only: leave out {argument('dtype', 'int8')} or "
+            f"{argument('device', 'cuda')}"
+        )
     # Someone's own training has tuned the weights to its input size.
     found = _smaller(plain) if fast and resize and not plain.custom else plain
     if dtype == "int8":
@@ -48,15 +49,17 @@ def faster_backbone(
         try:
             quantised, cosine = _quantised(found, train)
         except BackboneError as error:
-            logger.warning("--fast leaves out int8: %s", error)
+            logger.warning("Fast mode leaves out int8: %s", error)
             return found
         if cosine >= LEAST_INT8_COSINE:
             return quantised
-        logger.warning("--fast leaves out int8, which distorts the features (cosine %.2f)", cosine)
+        logger.warning(
+            "Fast mode leaves out int8, which distorts the features (cosine %.2f)", cosine
+        )
     return found
 
 
-def _smaller(plain: Found) -> Found:
+def _smaller(plain: ResolvedBackbone) -> ResolvedBackbone:
     spec, preprocessing = plain.backbone.spec, plain.backbone.preprocessing
     named = re.search(r"patch(\d\d)", spec.architecture)
     patch = int(named[1]) if named else USUAL_PATCH
@@ -67,17 +70,19 @@ def _smaller(plain: Found) -> Found:
         spec = spec.model_copy(update={"arguments": spec.arguments | {"img_size": side}})
     preprocessing = preprocessing.model_copy(update={"width": side, "height": side})
     backbone = replace(plain.backbone, spec=spec, preprocessing=preprocessing)
-    smaller = replace(plain, backbone=backbone, _network=None)
+    smaller = replace(plain, backbone=backbone, network=None)
     try:
-        smaller.probes()
+        reference_probes(smaller)
     except BackboneError:
-        logger.warning("--fast keeps the input size, as the backbone does not run at %d px", side)
+        logger.warning(
+            "Fast mode keeps the input size, as the backbone does not run at %d px", side
+        )
         return plain
     return smaller
 
 
-def _quantised(found: Found, train: Dataset) -> tuple[Found, float]:
-    """Also how alike the features stay, on images that did not set the ranges."""
+def _quantised(found: ResolvedBackbone, train: Dataset) -> tuple[ResolvedBackbone, float]:
+    """Return the int8 backbone, and its features' mean cosine to the float ones on other images."""
     from oodgate.runtime import int8
     from oodgate.runtime.openvino_runtime import OpenVinoRuntime, convert
 
@@ -89,12 +94,13 @@ def _quantised(found: Found, train: Dataset) -> tuple[Found, float]:
         images = _decoded(samples, backbone)
         checked = max(1, len(images) * CHECK_IMAGES // (RANGE_IMAGES + CHECK_IMAGES))
         try:
-            model = convert(found.network(), backbone.preprocessing)
+            model = convert(found.built_network(), backbone.preprocessing)
             before = OpenVinoRuntime(model, "fp32")
             files = int8.quantise(model, images[:-checked] or images)
         except Exception as error:  # Tracing runs the model's own code, which may raise anything.
             raise BackboneError(
-                f"{backbone.spec.name} cannot be quantised ({first_line(error)}): use --dtype auto"
+                f"{backbone.spec.name} cannot be quantised ({first_line(error)}): use "
+                f"{argument('dtype', 'auto')}"
             ) from error
         after = int8.int8_runtime(int8.as_int8(backbone, files))
         features = (
@@ -107,12 +113,11 @@ def _quantised(found: Found, train: Dataset) -> tuple[Found, float]:
     key = ["int8", backbone_key(backbone), [sample.content_hash for sample in samples]]
     files = cached(key, compute)
     cosine = float(files.pop("cosines").mean())
-    facts = found.head_size, found.head_labels, found.custom
-    return _Quantised(int8.as_int8(backbone, files), *facts, None), cosine
+    return replace(found, backbone=int8.as_int8(backbone, files), network=None), cosine
 
 
 def in_turn(samples: list[Sample]) -> list[Sample]:
-    """One of each class, then another of each. Their hashes shuffle them the same way each time."""
+    """Order the samples as one of each class, then another of each, shuffled by their hashes."""
     taken: Counter[str] = Counter()
 
     def turn(sample: Sample) -> int:

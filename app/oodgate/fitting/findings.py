@@ -1,27 +1,38 @@
-"""What a new gate will let through, judged with no unknown images at hand."""
+"""The lines of a summary that tell how a new gate will do, and what may be wrong with it."""
 
 from collections import Counter
-from collections.abc import Sequence
+from itertools import compress
 
 import numpy as np
 from numpy.typing import NDArray
 
-from oodgate.fitting.report import FEWEST_TO_JUDGE
+from oodgate.backbone.spec import ResolvedBackbone
+from oodgate.datasets.dataset import Dataset
+from oodgate.fitting.scored_images import ScoredImages
 from oodgate.fitting.training_set import TrainingSet
 from oodgate.gate.gate import Gate
+from oodgate.gate.metadata import GateInfo
+from oodgate.options import argument
 from oodgate.runtime.interface import Outputs
+from oodgate.terminal import listing
 from oodgate_detectors import Training, choose_detector, foresee
 from oodgate_detectors.methods.learned import Learned
 from oodgate_detectors.training.trials import FEWEST_CLASSES
 
+THIN_IMAGES = 20
+WEAK_ACCURACY = 0.8
+WEAK_TPR_SHORTFALL = 0.1
+FEWEST_TO_JUDGE = 5
 # Left-out classes overstate small differences.
 CLEARLY_BETTER_RATIO = 0.85
 CLEARLY_BETTER_GAP = 0.05
 
 
-def near_findings(gate: Gate, material: TrainingSet, training: Training) -> list[tuple[str, str]]:
-    heading, detector = "Near unknowns", gate.scorer.judge.detector
-    if material.own_head or material.backbone_saw_train:
+def near_findings(
+    gate: Gate, training_set: TrainingSet, training: Training
+) -> list[tuple[str, str]]:
+    heading, detector = "Near unknowns", gate.scorer.detector
+    if training_set.own_head or training_set.backbone_saw_train:
         return [(heading, "not estimated, since the backbone has learned every class here")]
     judged = np.sum(training.counts >= FEWEST_TO_JUDGE) >= FEWEST_CLASSES
     if not (own := foresee(type(detector), training, **detector.options) if judged else None):
@@ -37,33 +48,91 @@ def near_findings(gate: Gate, material: TrainingSet, training: Training) -> list
     best = foresee(kind, training)
     if best and best.fpr < min(CLEARLY_BETTER_RATIO * own.fpr, own.fpr - CLEARLY_BETTER_GAP):
         advice = f"{kind.name} accepts {best.fpr:.0%} of the left-out images, not {own.fpr:.0%}"
-        findings.append(("Better", f"{advice}: try --detector auto"))
+        findings.append(("Better", f"{advice}: try {argument('detector', 'auto')}"))
     return findings
 
 
-def outlier_findings(gate: Gate, material: TrainingSet) -> list[tuple[str, str]]:
-    if not material.outliers:
+def outlier_findings(gate: Gate, training_set: TrainingSet) -> list[tuple[str, str]]:
+    if not training_set.outliers:
         return []
-    count = len(material.outliers.dataset.samples)
-    if isinstance(gate.scorer.judge.detector, Learned):
+    count = len(training_set.outliers.dataset.samples)
+    if isinstance(gate.scorer.detector, Learned):
         return [("Outliers", f"trained on {count}: measure it on unknown images of another kind")]
-    share = _accepted(gate, material.outliers.outputs).mean()
+    share = _accepted(gate, training_set.outliers.outputs).mean()
     return [
         ("Outliers", f"{share:.1%} of {count} accepted; only learned and learned+ train on them")
     ]
 
 
-def synthetic_finding(gate: Gate, sets: Sequence[str], material: TrainingSet) -> tuple[str, str]:
-    """`sets` names the set of each synthetic image."""
-    assert material.synthetic
-    accepted = _accepted(gate, material.synthetic)
-    sizes, through = Counter(sets), Counter(n for n, a in zip(sets, accepted, strict=True) if a)
+def synthetic_findings(gate: Gate, training_set: TrainingSet) -> list[tuple[str, str]]:
+    assert training_set.synthetic
+    sets, outputs = training_set.synthetic
+    sizes, through = Counter(sets), Counter(compress(sets, _accepted(gate, outputs)))
     if not through:
-        return "Synthetic", f"all {len(sizes)} unit-test sets of noise and flat colour are rejected"
+        return [
+            ("Synthetic", f"all {len(sizes)} unit-test sets of noise and flat colour are rejected")
+        ]
     names = ", ".join(f"{name} ({count} of {sizes[name]})" for name, count in through.items())
-    return "Synthetic", f"{len(through)} of {len(sizes)} unit-test sets get through: {names}"
+    return [("Synthetic", f"{len(through)} of {len(sizes)} unit-test sets get through: {names}")]
 
 
 def _accepted(gate: Gate, outputs: Outputs) -> NDArray[np.bool_]:
-    scores, predicted = gate.scorer.judge.assess(outputs)
-    return scores >= gate.thresholds[predicted]
+    return ScoredImages(*gate.scorer.predict(outputs)).accepted(gate.thresholds.own)
+
+
+def class_findings(gate: Gate, held_out: ScoredImages) -> list[tuple[str, str]]:
+    """Classes with few images, often mislabelled or rejected, or absent from the calibration."""
+    info, passed = gate.info, held_out.accepted(gate.thresholds.own)
+    classes = held_out.dataset.classes(info.labels)
+    thin, weak, absent, unjudged = [], [], [], 0
+    for index, label in enumerate(info.labels):
+        if (count := info.fit.images_per_class[index]) < THIN_IMAGES:
+            thin.append(f"{label} ({count})")
+        members = classes == index
+        if not members.any():
+            absent.append(label)
+        if members.sum() < FEWEST_TO_JUDGE:
+            unjudged += 1
+            continue
+        right = np.mean(held_out.predicted[members] == index)
+        accepted = np.mean(passed[members])
+        if right < WEAK_ACCURACY or accepted < info.calibration.tpr - WEAK_TPR_SHORTFALL:
+            weak.append(
+                (min(right, accepted), f"{label} ({right:.0%} right, {accepted:.0%} accepted)")
+            )
+    caveat = f"; {unjudged} with too few held-out images to judge" if unjudged else ""
+    findings = [
+        ("Thin classes", f"under {THIN_IMAGES} images: {listing(thin)}" if thin else "none"),
+        ("Weak classes", (listing([text for _, text in sorted(weak)], 5) or "none") + caveat),
+    ]
+    if absent:
+        findings.append(
+            ("Uncalibrated", f"no images of {listing(absent)}, so their TPR is unknown")
+        )
+    if info.fit.repeated_shots and info.calibration.source == "folds":
+        advice = (
+            f"many shots look repeated, so the TPR is less sure: add {argument('val')} from "
+            "another day"
+        )
+        findings.append(("Repeats", advice))
+    return findings
+
+
+def fit_findings(
+    info: GateInfo, dataset: Dataset, backbone: ResolvedBackbone
+) -> list[tuple[str, str]]:
+    """Signs that the fit is not the one that was meant."""
+    findings = []
+    if len(info.labels) == 1 and len({sample.path.parent for sample in dataset.samples}) > 1:
+        advice = f"if the subfolders of {info.labels[0]} are the classes, fit that folder instead"
+        findings.append(("One class", advice))
+    scarce = len(dataset.samples) - len(info.labels) < 2 * info.features
+    if scarce and info.detector.shrinkage == 0 and info.calibration.source == "folds":
+        advice = (
+            f"with so few images and no shrinkage, the TPR may be far off: add {argument('val')}"
+        )
+        findings.append(("Unreliable", advice))
+    if backbone.custom and backbone.head_size and info.head.kind != "backbone":
+        reason = f"the backbone's {backbone.head_size} classes are not these {len(info.labels)}"
+        findings.append(("Head", f"{reason}, so a new head gives the labels"))
+    return findings

@@ -1,35 +1,30 @@
-"""From labelled images to a gate."""
+"""Fitting a gate on labelled images."""
 
-import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Literal, TypeAlias, get_args
+from typing import Any, Literal
 
 import numpy as np
 
-from oodgate.backbone.lookup import find_backbone
+from oodgate.backbone.lookup import weights_of
 from oodgate.datasets import checks
-from oodgate.errors import DataError, OodgateError
-from oodgate.features.extractor import Extractor
-from oodgate.features.synthetic import run_unit_tests
-from oodgate.fitting.detector_choice import DetectorChoice
-from oodgate.fitting.estimate import estimate
-from oodgate.fitting.fast import faster_backbone
+from oodgate.features.synthetic import synthetic_features
+from oodgate.files import optional_path
+from oodgate.fitting import findings
 from oodgate.fitting.fast_cost import cost_findings
-from oodgate.fitting.findings import near_findings, outlier_findings, synthetic_finding
+from oodgate.fitting.fit_backbone import FitBackbone, start_backbone
 from oodgate.fitting.fit_data import FitData
-from oodgate.fitting.own_head import candidate_orders, choose_order
-from oodgate.fitting.report import Report, class_findings, fit_findings, rank_files, skipped_files
+from oodgate.fitting.fit_options import DetectorChoice, FitOptions
+from oodgate.fitting.own_head import choose_order
+from oodgate.fitting.parts import GateParts, fit_parts
+from oodgate.fitting.report import Report, rank_files, skipped_files
 from oodgate.fitting.training_set import TrainingSet
-from oodgate.gate.content import GateContent
-from oodgate.gate.file import check_writable, write_gate
+from oodgate.gate.content import GateContent, SealedGate
+from oodgate.gate.file import write_gate
 from oodgate.gate.gate import Gate
 from oodgate.gate.metadata import FitFigures, Metadata
-from oodgate.images.white_level import choose_white_level
-from oodgate.options import DEFAULT_BACKBONE, DEFAULT_TPR, Crop, Device, Dtype
+from oodgate.options import DEFAULT_BACKBONE, DEFAULT_TPR, Crop, Device, Dtype, FilePath
 from oodgate_detectors.methods.learned import Learned
-
-PathLike: TypeAlias = str | os.PathLike[str]
 
 # Independent images have some near copies too: up to 12% in the sets measured.
 REPEATED_SHARE = 0.25
@@ -37,17 +32,17 @@ REPEATED_SHARE = 0.25
 
 @checks.as_data_error()
 def fit(
-    data: PathLike,
-    output: PathLike | None = None,
+    data: FilePath,
+    output: FilePath | None = None,
     *,
-    val: PathLike | None = None,
-    outliers: PathLike | None = None,
-    root: PathLike | None = None,
+    val: FilePath | None = None,
+    outliers: FilePath | None = None,
+    root: FilePath | None = None,
     tpr: float = DEFAULT_TPR,
     per_class: bool = False,
     backbone: str = DEFAULT_BACKBONE,
-    checkpoint: PathLike | None = None,
-    labels: PathLike | None = None,
+    checkpoint: FilePath | None = None,
+    labels: FilePath | None = None,
     unseen: bool = False,
     embed_backbone: bool = False,
     detector: str | None = None,
@@ -61,103 +56,147 @@ def fit(
     ray: str | None = None,
     progress: bool = False,
 ) -> Report:
-    """Fit a gate on `data` and, if `output` is given, write it there. See `oodgate fit --help`."""
-    recipe = DetectorChoice.checked(detector, options or {}, shrinkage, outliers=bool(outliers))
-    if crop not in (None, *get_args(Crop)) or not 16 <= (image_size or 16) <= 4096:
-        raise OodgateError("crop must be center, squash or border, and image_size 16 to 4096")
-    if output:
-        check_writable(Path(output))
-    files = FitData.read(Path(data), _path(val), _path(outliers), _path(root), tpr)
-    files.require_enough(tpr)
+    """Fit a gate on labelled images, and return it in a report that prints as a summary.
 
-    plain = find_backbone(
-        backbone,
-        checkpoint=_path(checkpoint),
+    Args:
+        data: A folder with a subfolder for each class, a root of splits, or a table or list.
+        output: Where to write the gate. Nothing is written without it, or if the fit fails.
+        val: Other known images, to take the threshold from. By default it comes from `data`.
+        outliers: Examples of unknown images, for the detectors that learn from them.
+        root: The folder at which the paths in tables and lists start, if not their own.
+        tpr: The share of known images to accept.
+        per_class: Whether each class gets a threshold of its own.
+        backbone: A timm name, `hf-hub:OWNER/NAME` or `local-dir:FOLDER`.
+        checkpoint: A file of your own weights for the architecture that `backbone` names.
+        labels: A text file with the class names of the backbone's own head, in its order.
+        unseen: States that the backbone was not trained on `data`.
+        embed_backbone: Whether the gate carries the weights, so that it serves with no network.
+        detector: The name of the detector that decides, or `auto`.
+        options: That detector's options, by name.
+        shrinkage: How far the covariance is drawn toward a sphere, from 0 (the paper) to 1.
+        image_size: The side of the backbone's input in pixels, if not its own.
+        crop: How an image is made square, if not in the backbone's own way.
+        fast: Whether to give up a little quality for a faster backbone.
+        device: `cpu`, `cuda`, or `auto` for a GPU if there is one.
+        dtype: The number type to compute in. `auto` takes the fastest float type.
+        ray: The address of a Ray cluster on which to read the images.
+        progress: Whether to show progress bars on stderr.
+    """
+    asked = FitOptions(
+        output=optional_path(output),
+        tpr=tpr,
+        per_class=per_class,
+        backbone=backbone,
+        checkpoint=optional_path(checkpoint),
+        labels=optional_path(labels),
+        unseen=unseen,
+        embed_backbone=embed_backbone,
+        detector=DetectorChoice.checked(
+            detector, options or {}, shrinkage, outliers=bool(outliers)
+        ),
         image_size=image_size,
         crop=crop,
-        white_level=choose_white_level(sample.path for sample in files.train.samples),
+        fast=fast,
+        device=device,
+        dtype=dtype,
+        ray=ray,
+        progress=progress,
     )
-    orders = candidate_orders(plain, files.train.folder_labels, _path(labels))
-    backbone_saw_train = bool(orders or plain.custom) and not unseen
-    if backbone_saw_train and not files.val:
-        raise DataError(
-            "the backbone may have been trained on these images, and would then reject most fresh "
-            "ones: give images that it never saw with --val, or say that it saw none with --unseen"
-        )
-    if orders and dtype == "auto" and not fast:
-        # Half precision would change the label of an image that lies near a boundary.
-        dtype = "fp32"
-    found = faster_backbone(plain, files.train, device, dtype, fast=fast, resize=not image_size)
-    pipeline, probes = found.start(device, dtype)
-    spec, preprocessing = found.backbone.spec, found.backbone.preprocessing
-    extractor = Extractor(pipeline, found.backbone, progress=progress, ray=ray)
+    files = FitData.read(
+        Path(data), optional_path(val), optional_path(outliers), optional_path(root), tpr
+    )
+    started = start_backbone(files, asked)
+    training_set = _extract_features(files, started, asked)
+    parts, sealed = _fit_gate(training_set, started, asked)
+    report = _summarise(sealed, parts, training_set, files, started, asked)
+    # Last of all, because a running service takes up the file at once.
+    if asked.output:
+        write_gate(sealed, asked.output)
+    return report
+
+
+def _extract_features(files: FitData, backbone: FitBackbone, asked: FitOptions) -> TrainingSet:
+    extractor, orders = backbone.extractor, backbone.head_orders
     train = extractor.extract(files.train, logits=bool(orders))
-    guessed = not (labels or found.head_labels)
+    guessed = not (asked.labels or backbone.used.head_labels)
     head_order = choose_order(orders, train, guessed=guessed) if orders else None
-    own_head = head_order is not None
-    synthetic_sets, synthetic = run_unit_tests(train, extractor, preprocessing, logits=own_head)
-    material = TrainingSet(
+    own_head, preprocessing = head_order is not None, backbone.used.backbone.preprocessing
+    training_set = TrainingSet(
         head_order or files.train.folder_labels,
         train,
         own_head=own_head,
         val=extractor.extract(files.val, logits=own_head) if files.val else None,
-        backbone_saw_train=backbone_saw_train,
+        backbone_saw_train=backbone.saw_train,
         outliers=extractor.extract(files.outliers, logits=own_head) if files.outliers else None,
-        synthetic=synthetic,
+        synthetic=synthetic_features(train, extractor, preprocessing, logits=own_head),
     )
     # Again, now that unreadable files are out.
-    files.require_enough(tpr)
+    files.require_enough(asked.tpr)
+    return training_set
 
-    head = material.head_weights(plain.backbone) if recipe.reads_head_weights else None
-    training = material.training(recipe.shrinkage, head)
-    parts = estimate(material, training, recipe.fit(training))
-    fitted = [files.train, files.outliers if isinstance(parts.judge.detector, Learned) else None]
-    if backbone_saw_train and parts.judge.detector.learns_from_held_out:
-        fitted.append(files.val)
+
+def _fit_gate(
+    training_set: TrainingSet, backbone: FitBackbone, asked: FitOptions
+) -> tuple[GateParts, SealedGate]:
+    choice, used, labels = asked.detector, backbone.used.backbone, training_set.labels
+    head = training_set.head_weights(backbone.plain.backbone) if choice.reads_head_weights else None
+    training = training_set.training(choice.shrinkage, head)
+    detector = choice.fit(training)
+    parts = fit_parts(training_set, training, detector)
+    calibration_set, calibration = parts.held_out.calibration(
+        "validation" if training_set.val else "folds",
+        labels,
+        asked.tpr,
+        backbone.extractor.pipeline.runtime.dtype,
+        per_class=asked.per_class,
+    )
+    fitted = [training_set.train, training_set.outliers if isinstance(detector, Learned) else None]
+    if backbone.saw_train and detector.learns_from_held_out:
+        fitted.append(training_set.val)
     metadata = Metadata(
-        labels=material.labels,
-        backbone=spec,
-        preprocessing=preprocessing,
+        labels=labels,
+        backbone=used.spec,
+        preprocessing=used.preprocessing,
         detector=parts.detector_options,
         head=parts.head_options,
-        calibration=parts.evidence.figures(
-            training.class_count, tpr, pipeline.runtime.dtype, per_class=per_class
-        ),
+        calibration=calibration,
         fit=FitFigures(
             images_per_class=training.counts.tolist(),
             repeated_shots=training.folds.repeated_share > REPEATED_SHARE,
-            backbone_saw_images=backbone_saw_train,
+            backbone_saw_images=backbone.saw_train,
         ),
     )
-    sealed = GateContent(
+    content = GateContent(
         metadata=metadata,
-        judge=parts.judge,
+        scorer=parts.scorer,
         weibulls=parts.weibulls,
-        calibration=parts.evidence.calibration_set(),
-        fitted_hashes=np.concatenate([part.hashes for part in fitted if part]),
-        probes=probes,
-        weights=found.weights() if embed_backbone or not spec.repository else None,
-    ).seal()
-    if output:
-        write_gate(sealed, Path(output))
+        calibration_set=calibration_set,
+        fitted_hashes=np.concatenate([images.dataset.hashes for images in fitted if images]),
+        probes=backbone.probes,
+        weights=weights_of(used) if asked.embed_backbone or not used.spec.repository else None,
+    )
+    return parts, content.seal(asked.output)
 
-    gate = Gate(sealed, pipeline)
-    findings = [
+
+def _summarise(
+    sealed: SealedGate,
+    parts: GateParts,
+    training_set: TrainingSet,
+    files: FitData,
+    backbone: FitBackbone,
+    asked: FitOptions,
+) -> Report:
+    gate = Gate(sealed, backbone.extractor.pipeline, asked.device, asked.dtype)
+    found = [
         ("Data", files.note),
-        *near_findings(gate, material, training),
-        *outlier_findings(gate, material),
-        synthetic_finding(gate, synthetic_sets, material),
-        *class_findings(gate, parts.evidence),
-        *fit_findings(gate.info, files.train),
+        *findings.near_findings(gate, training_set, parts.training),
+        *findings.outlier_findings(gate, training_set),
+        *findings.synthetic_findings(gate, training_set),
+        *findings.class_findings(gate, parts.held_out),
+        *findings.fit_findings(gate.info, files.train, backbone.used),
     ]
-    if fast or dtype == "int8":
-        findings += cost_findings(plain, found, extractor, material, progress=progress)
-    if found.custom and found.head_size and not own_head:
-        reason = f"the backbone's {found.head_size} classes are not these {training.class_count}"
-        findings.append(("Head", f"{reason}, so a new head gives the labels"))
-    ranked = rank_files((files.train.samples[row] for row in parts.ranked), parts.strangeness)
-    return Report(gate, ranked, skipped_files(files.parts), findings)
-
-
-def _path(path: PathLike | None) -> Path | None:
-    return Path(path) if path else None
+    if asked.fast or asked.dtype == "int8":
+        found += cost_findings(
+            backbone.plain, backbone.used, backbone.extractor, training_set, progress=asked.progress
+        )
+    return Report(gate, rank_files(parts.out_of_fold), skipped_files(files.parts), found)

@@ -9,6 +9,7 @@ import numpy as np
 from oodgate.datasets import checks
 from oodgate.datasets.dataset import Dataset, has_split, read_dataset
 from oodgate.errors import DataError
+from oodgate.options import argument
 from oodgate.terminal import listing
 from oodgate_detectors import rows_needed
 
@@ -37,7 +38,9 @@ class FitData:
                 notes.append(f"the val split is unused, as it has under {rows_needed(tpr)} images")
                 held_out = None
             elif not held_out.samples:
-                raise DataError(f"every image in {val} is also fitted: give --val separate images")
+                raise DataError(
+                    f"every image in {val} is also fitted: give {argument('val')} separate images"
+                )
             else:
                 notes.append(f"calibrated on {held_out.root if val else 'the val split'}")
                 if shared := _groups(train) & _groups(held_out):
@@ -51,7 +54,9 @@ class FitData:
         if unknown:
             known = np.concatenate([part.hashes for part in (train, held_out) if part])
             checks.leave_out_shared(unknown, known, "among the known images")
-        return cls(train, held_out, unknown, "; ".join(notes))
+        files = cls(train, held_out, unknown, "; ".join(notes))
+        files.require_enough(tpr)
+        return files
 
     @property
     def parts(self) -> list[Dataset]:

@@ -6,15 +6,16 @@ from pathlib import Path
 
 import numpy as np
 
-from oodgate.backbone.lookup import Found
+from oodgate.backbone.spec import ResolvedBackbone
 from oodgate.datasets.labels import normalise_label, read_labels
 from oodgate.errors import DataError
-from oodgate.features.extractor import Extracted
+from oodgate.features.extractor import ImageFeatures
+from oodgate.options import argument
 from oodgate.terminal import listing
 
 
 def candidate_orders(
-    backbone: Found, folders: list[str], labels_file: Path | None
+    backbone: ResolvedBackbone, folders: list[str], labels_file: Path | None
 ) -> list[list[str]]:
     """The orders that the head's classes may have; none where they are not the data's classes."""
     if labels_file:
@@ -34,7 +35,7 @@ def _natural(name: str) -> list[int | str]:
 
 
 def choose_order(
-    orders: Sequence[list[str]], images: Extracted, *, guessed: bool
+    orders: Sequence[list[str]], images: ImageFeatures, *, guessed: bool
 ) -> list[str] | None:
     """The order under which the head is right most often, unless another would do far better.
 
@@ -43,9 +44,9 @@ def choose_order(
     from scipy.optimize import linear_sum_assignment
 
     predicted = images.outputs.logits.argmax(axis=1)
-    order = max(orders, key=lambda labels: int(np.sum(images.classes(labels) == predicted)))
+    order = max(orders, key=lambda labels: int(np.sum(images.dataset.classes(labels) == predicted)))
     confusion = np.zeros((len(order), len(order)))
-    np.add.at(confusion, (predicted, images.classes(order)), 1 / len(predicted))
+    np.add.at(confusion, (predicted, images.dataset.classes(order)), 1 / len(predicted))
     outputs, classes = linear_sum_assignment(confusion, maximize=True)
     right, best = np.trace(confusion), confusion[outputs, classes].sum()
     chance = confusion.sum(axis=0) @ confusion.sum(axis=1)
@@ -57,7 +58,7 @@ def choose_order(
         raise DataError(
             f"the backbone's head labels {right:.0%} of the images rightly, but would reach "
             f"{best:.0%} with its classes in another order: "
-            "list them in the head's own order with --labels"
+            f"list them in the head's own order with {argument('labels')}"
         )
     return order
 

@@ -1,24 +1,16 @@
 """What a person should know about a gate that was just made. None of it goes into the file."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-
-from oodgate.datasets.dataset import Dataset, Sample
-from oodgate.fitting.scored_images import Evidence
+from oodgate.datasets.dataset import Dataset
+from oodgate.fitting.scored_images import ScoredImages
 from oodgate.gate.describe import describe
 from oodgate.gate.gate import Gate
-from oodgate.gate.metadata import GateInfo
 from oodgate.terminal import columns, listing
-from oodgate_detectors.stats.arrays import Floats
 
-THIN_IMAGES = 20
-WEAK_ACCURACY = 0.8
-WEAK_TPR_SHORTFALL = 0.1
-FEWEST_TO_JUDGE = 5
 FILES_SHOWN = 10
 
 
@@ -30,10 +22,12 @@ class ScoredFile(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Report:
-    """The gate, ready to classify, and what was found on the way. `str()` is the summary.
+    """A new gate and what was found while making it. It prints as a summary.
 
-    `strangest` ranks the images, or a sample of very many, least familiar first.
-    `skipped` maps reasons to files.
+    Attributes:
+        gate: The gate, ready to classify.
+        strangest: The images, or a sample of very many, with the least familiar first.
+        skipped: The files that were left out, under the reason for it.
     """
 
     gate: Gate
@@ -48,8 +42,8 @@ class Report:
         return columns(rows)
 
 
-def rank_files(samples: Iterable[Sample], scores: Floats) -> list[ScoredFile]:
-    pairs = zip(samples, scores.tolist(), strict=True)
+def rank_files(scored: ScoredImages) -> list[ScoredFile]:
+    pairs = zip(scored.dataset.samples, scored.scores.tolist(), strict=True)
     files = (ScoredFile(sample.path, sample.label, score) for sample, score in pairs)
     return sorted(files, key=lambda file: file.score)
 
@@ -67,50 +61,3 @@ def skipped_rows(skipped: Mapping[str, Sequence[Path | str]]) -> list[tuple[str,
         ("Skipped", f"{len(paths)} ({reason}): {listing(list(map(str, paths)), FILES_SHOWN)}")
         for reason, paths in skipped.items()
     ]
-
-
-def class_findings(gate: Gate, evidence: Evidence) -> list[tuple[str, str]]:
-    """Classes with few images, often mislabelled or rejected, or absent from the calibration."""
-    info, passed = gate.info, evidence.accepted(gate.thresholds)
-    thin, weak, absent, unjudged = [], [], [], 0
-    for index, label in enumerate(info.labels):
-        if (count := info.fit.images_per_class[index]) < THIN_IMAGES:
-            thin.append(f"{label} ({count})")
-        members = evidence.classes == index
-        if not members.any():
-            absent.append(label)
-        if members.sum() < FEWEST_TO_JUDGE:
-            unjudged += 1
-            continue
-        right = np.mean(evidence.predicted[members] == index)
-        accepted = np.mean(passed[members])
-        if right < WEAK_ACCURACY or accepted < info.calibration.tpr - WEAK_TPR_SHORTFALL:
-            weak.append(
-                (min(right, accepted), f"{label} ({right:.0%} right, {accepted:.0%} accepted)")
-            )
-    caveat = f"; {unjudged} with too few held-out images to judge" if unjudged else ""
-    findings = [
-        ("Thin classes", f"under {THIN_IMAGES} images: {listing(thin)}" if thin else "none"),
-        ("Weak classes", (listing([text for _, text in sorted(weak)], 5) or "none") + caveat),
-    ]
-    if absent:
-        findings.append(
-            ("Uncalibrated", f"no images of {listing(absent)}, so their TPR is unknown")
-        )
-    if info.fit.repeated_shots and evidence.source == "folds":
-        advice = "many shots look repeated, so the TPR is less sure: add --val from another day"
-        findings.append(("Repeats", advice))
-    return findings
-
-
-def fit_findings(info: GateInfo, dataset: Dataset) -> list[tuple[str, str]]:
-    """Signs that the fit is not the one that was meant."""
-    findings = []
-    if len(info.labels) == 1 and len({sample.path.parent for sample in dataset.samples}) > 1:
-        advice = f"if the subfolders of {info.labels[0]} are the classes, fit that folder instead"
-        findings.append(("One class", advice))
-    scarce = len(dataset.samples) - len(info.labels) < 2 * info.features
-    if scarce and info.detector.shrinkage == 0 and info.calibration.source == "folds":
-        advice = "with so few images and no shrinkage, the TPR may be far off: add --val"
-        findings.append(("Unreliable", advice))
-    return findings

@@ -1,45 +1,60 @@
-"""How a gate does on images that it was not fitted on: the source of every threshold."""
+"""A set of images with the scores and labels that a gate gives them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from oodgate.features.extractor import Extracted
-from oodgate.gate.judge import Judge
+from oodgate.datasets.dataset import Dataset
+from oodgate.features.extractor import ImageFeatures
 from oodgate.gate.metadata import CalibrationFigures
-from oodgate.gate.thresholds import CalibrationSet, Thresholds
+from oodgate.gate.scorer import Scorer
+from oodgate.gate.thresholds import CalibrationSet, Thresholds, is_accepted
 from oodgate.options import NumberType
 from oodgate_detectors.stats.arrays import Floats, Ints
 
 
 @dataclass(frozen=True, eq=False)
-class Evidence:
-    source: Literal["folds", "validation"]
+class ScoredImages:
+    """Each image's score and predicted class. Images that were made in memory have no dataset."""
+
     scores: Floats
     predicted: Ints
-    classes: Ints
-    hashes: NDArray[np.uint64]
+    dataset: Dataset = field(default_factory=lambda: Dataset(Path()))
 
     @classmethod
-    def of(cls, images: Extracted, labels: list[str], judge: Judge) -> Self:
-        scores, predicted = judge.assess(images.outputs)
-        return cls("validation", scores, predicted, images.classes(labels), images.dataset.hashes)
+    def of(cls, images: ImageFeatures, scorer: Scorer) -> Self:
+        return cls(*scorer.predict(images.outputs), images.dataset)
 
     def accepted(self, thresholds: Floats) -> NDArray[np.bool_]:
-        return self.scores >= thresholds[self.predicted]
+        """Say which images are accepted, given each class's threshold."""
+        return is_accepted(self.scores, thresholds[self.predicted])
 
-    def calibration_set(self) -> CalibrationSet:
-        return CalibrationSet(self.scores, self.predicted, self.hashes)
+    def margins(self, thresholds: Floats) -> Floats:
+        """Return how far each score lies above its label's threshold."""
+        return self.scores - thresholds[self.predicted]
 
-    def figures(
-        self, class_count: int, tpr: float, dtype: NumberType, *, per_class: bool
-    ) -> CalibrationFigures:
-        thresholds = Thresholds(self.calibration_set(), class_count, tpr, per_class=per_class)
+    def right(self, labels: list[str]) -> NDArray[np.bool_]:
+        """Say which images are given their true label."""
+        return np.asarray(self.predicted == self.dataset.classes(labels))
+
+    def calibration(
+        self,
+        source: Literal["folds", "validation"],
+        labels: list[str],
+        tpr: float,
+        dtype: NumberType,
+        *,
+        per_class: bool,
+    ) -> tuple[CalibrationSet, CalibrationFigures]:
+        """Take thresholds from these images, which must be known ones that were not fitted."""
+        known = CalibrationSet(self.scores, self.predicted, self.dataset.hashes)
+        thresholds = Thresholds(known, len(labels), tpr, per_class=per_class)
         expected, low, high = thresholds.expected_tpr()
-        return CalibrationFigures(
-            source=self.source,
+        return known, CalibrationFigures(
+            source=source,
             images=len(self.scores),
             dtype=dtype,
             tpr=tpr,
@@ -47,5 +62,5 @@ class Evidence:
             per_class=per_class,
             expected_tpr=expected,
             expected_tpr_interval=(low, high),
-            accuracy=float(np.mean(self.predicted == self.classes)),
+            accuracy=float(self.right(labels).mean()),
         )

@@ -1,4 +1,4 @@
-"""Extracted images, as the detectors take them."""
+"""The features that a gate is fitted on, and their conversion to what the detectors take."""
 
 from dataclasses import dataclass
 
@@ -7,7 +7,9 @@ import numpy as np
 from oodgate.backbone.lookup import linear_head
 from oodgate.backbone.spec import Backbone
 from oodgate.errors import DataError
-from oodgate.features.extractor import Extracted
+from oodgate.features.extractor import ImageFeatures
+from oodgate.features.synthetic import SyntheticFeatures
+from oodgate.options import argument
 from oodgate.runtime.interface import Outputs
 from oodgate.terminal import listing
 from oodgate_detectors import Head, Rows, Training
@@ -20,15 +22,15 @@ LINEAR_TOLERANCE = 0.05
 
 @dataclass(frozen=True, eq=False)
 class TrainingSet:
-    """All that a fit reads. With `own_head`, the outputs' logits give the labels."""
+    """The features of all that a fit is given. With `own_head`, their logits give the labels."""
 
     labels: list[str]
-    train: Extracted
+    train: ImageFeatures
     own_head: bool = False
-    val: Extracted | None = None
+    val: ImageFeatures | None = None
     backbone_saw_train: bool = False
-    outliers: Extracted | None = None
-    synthetic: Outputs | None = None
+    outliers: ImageFeatures | None = None
+    synthetic: SyntheticFeatures | None = None
 
     def training(
         self,
@@ -37,7 +39,7 @@ class TrainingSet:
         *,
         needs_threshold: bool = True,
     ) -> Training:
-        train = self.rows(self.train.outputs, self.train.classes(self.labels))
+        train = self.rows(self.train.outputs, self.train.dataset.classes(self.labels))
         training = Training(
             train.features,
             train.labels,
@@ -48,12 +50,12 @@ class TrainingSet:
             # Folds cannot undo what the backbone itself learned from the images.
             validation=self.val_rows() if self.backbone_saw_train else None,
             outliers=self.rows(self.outliers.outputs) if self.outliers else None,
-            far=self.rows(self.synthetic) if self.synthetic else None,
+            far=self.rows(self.synthetic.outputs) if self.synthetic else None,
         )
         if len(confined := training.folds.one_group_classes) and needs_threshold and not self.val:
             raise DataError(
                 f"all images of {listing([self.labels[index] for index in confined])} are in one "
-                "group, so none can be held out: add a second group, or give --val"
+                f"group, so none can be held out: add a second group, or give {argument('val')}"
             )
         return training
 
@@ -61,7 +63,9 @@ class TrainingSet:
         return Rows.of(outputs.features, classes, outputs.logits if self.own_head else None)
 
     def val_rows(self) -> Rows | None:
-        return self.rows(self.val.outputs, self.val.classes(self.labels)) if self.val else None
+        return (
+            self.rows(self.val.outputs, self.val.dataset.classes(self.labels)) if self.val else None
+        )
 
     def head_weights(self, backbone: Backbone) -> Head | None:
         """The backbone's head, if it gives the labels and is one linear map of the features."""
@@ -75,7 +79,7 @@ class TrainingSet:
         return head if np.abs(error).mean() <= LINEAR_TOLERANCE * logits.std() else None
 
 
-def numbered_groups(images: Extracted) -> Ints | None:
+def numbered_groups(images: ImageFeatures) -> Ints | None:
     groups = [sample.group for sample in images.dataset.samples]
     numbers: dict[str, int] = {}
     numbered = [numbers.setdefault(group, len(numbers)) if group else -1 for group in groups]

@@ -3,18 +3,18 @@
 import json
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from oodgate.backbone.spec import Backbone
-from oodgate.gate.judge import Judge
 from oodgate.gate.metadata import GateInfo, Metadata
 from oodgate.gate.scorer import Scorer
 from oodgate.gate.thresholds import CalibrationSet, Thresholds
 from oodgate.runtime.probes import Probes
-from oodgate.tensors import Tensors, digest
+from oodgate.tensors import Tensors, digest, with_prefix
 from oodgate_detectors import DETECTORS, Head, Metric, Weibulls
 
 FORMAT_VERSION = 1
@@ -32,35 +32,33 @@ SHARED_ARRAYS = {
 @dataclass(frozen=True, eq=False)
 class GateContent:
     metadata: Metadata
-    judge: Judge
+    scorer: Scorer
     weibulls: Weibulls
-    calibration: CalibrationSet
+    calibration_set: CalibrationSet
     fitted_hashes: NDArray[np.uint64]
     probes: Probes
     weights: Tensors | None
 
     def tensors(self) -> Tensors:
         tensors: Tensors = {
-            "class_means": self.judge.metric.class_means,
-            "precision": self.judge.metric.precision,
+            "class_means": self.scorer.metric.class_means,
+            "precision": self.scorer.metric.precision,
             "weibull_shape": self.weibulls.shape,
             "weibull_scale": self.weibulls.scale,
             "weibull_shift": self.weibulls.shift,
-            "calibration_scores": self.calibration.scores,
-            "calibration_classes": self.calibration.classes,
-            "calibration_hashes": self.calibration.hashes,
+            "calibration_scores": self.calibration_set.scores,
+            "calibration_classes": self.calibration_set.classes,
+            "calibration_hashes": self.calibration_set.hashes,
             "fitted_hashes": self.fitted_hashes,
-            "probe_features": self.probes.features,
+            **self.probes.tensors(),
         }
-        if head := self.judge.head:
+        if head := self.scorer.head:
             tensors |= {"head_weight": head.weight, "head_bias": head.bias}
-        arrays, _ = self.judge.detector.export()
+        arrays, _ = self.scorer.detector.export()
         for name, array in arrays.items():
             twin = SHARED_ARRAYS.get(name, "")
             if not (twin in tensors and np.array_equal(array, tensors[twin])):
                 tensors[_detector_prefix(self.metadata) + name] = array
-        for index, image in enumerate(self.probes.images):
-            tensors[f"probe_images/{index}"] = np.frombuffer(image, np.uint8)
         tensors |= {WEIGHTS_PREFIX + name: value for name, value in (self.weights or {}).items()}
         # safetensors writes an array's memory as it lies, which scrambles a transposed one.
         return {name: np.asarray(value, order="C") for name, value in tensors.items()}
@@ -69,19 +67,18 @@ class GateContent:
         fields = self.metadata.model_dump(mode="json")
         return {name: json.dumps(value, sort_keys=True) for name, value in fields.items()}
 
-    def seal(self) -> "SealedGate":
-        return SealedGate(self, digest(self.tensors(), self.texts()))
+    def seal(self, path: Path | None = None) -> "SealedGate":
+        """Add the checksum, and the file to which the gate is about to be written."""
+        return SealedGate(self, digest(self.tensors(), self.texts()), path and path.absolute())
 
     @classmethod
     def parse(cls, tensors: Tensors, texts: dict[str, str]) -> Self:
-        """Raises KeyError or ValueError where parts are missing or do not belong together."""
+        """Rebuild the content. Missing or mismatched parts raise KeyError or ValueError."""
         metadata = Metadata.model_validate({name: json.loads(text) for name, text in texts.items()})
         _check_shapes(tensors, len(metadata.labels))
-        probe_features = tensors["probe_features"]
-        images = [tensors[f"probe_images/{n}"].tobytes() for n in range(len(probe_features))]
         return cls(
             metadata,
-            _parse_judge(tensors, metadata),
+            _parse_scorer(tensors, metadata),
             Weibulls(tensors["weibull_shape"], tensors["weibull_scale"], tensors["weibull_shift"]),
             CalibrationSet(
                 tensors["calibration_scores"],
@@ -89,9 +86,14 @@ class GateContent:
                 tensors["calibration_hashes"],
             ),
             tensors["fitted_hashes"],
-            Probes(images, probe_features),
-            _under(WEIGHTS_PREFIX, tensors) or None,
+            Probes.parse(tensors),
+            with_prefix(WEIGHTS_PREFIX, tensors) or None,
         )
+
+    @cached_property
+    def thresholds(self) -> Thresholds:
+        figures, count = self.metadata.calibration, len(self.metadata.labels)
+        return Thresholds(self.calibration_set, count, figures.tpr, per_class=figures.per_class)
 
     @property
     def backbone(self) -> Backbone:
@@ -100,10 +102,11 @@ class GateContent:
 
 @dataclass(frozen=True, eq=False)
 class SealedGate:
-    """Content with the checksum that it was written under, which is its identity."""
+    """A gate's content with its checksum, which identifies it, and the file that it came from."""
 
     content: GateContent
     checksum: str
+    path: Path | None = None
 
     @cached_property
     def info(self) -> GateInfo:
@@ -111,30 +114,16 @@ class SealedGate:
             **dict(self.content.metadata),
             gate=self.checksum[:ID_LENGTH],
             format_version=FORMAT_VERSION,
-            features=len(self.content.judge.metric.precision),
+            features=len(self.content.scorer.metric.precision),
         )
-
-    def scorer(self) -> Scorer:
-        content, metadata = self.content, self.content.metadata
-        thresholds = Thresholds(
-            content.calibration,
-            len(metadata.labels),
-            metadata.calibration.tpr,
-            per_class=metadata.calibration.per_class,
-        )
-        return Scorer(self.info.gate, metadata, content.judge, content.weibulls, thresholds)
 
 
 def _detector_prefix(metadata: Metadata) -> str:
     return f"detectors/{metadata.detector.name}/"
 
 
-def _under(prefix: str, tensors: Tensors) -> Tensors:
-    return {name.removeprefix(prefix): t for name, t in tensors.items() if name.startswith(prefix)}
-
-
-def _parse_judge(tensors: Tensors, metadata: Metadata) -> Judge:
-    arrays = _under(_detector_prefix(metadata), tensors)
+def _parse_scorer(tensors: Tensors, metadata: Metadata) -> Scorer:
+    arrays = with_prefix(_detector_prefix(metadata), tensors)
     parts = {name.partition("/")[0] for name in arrays}
     for name, twin in SHARED_ARRAYS.items():
         if twin in tensors and name.partition("/")[0] in parts:
@@ -145,7 +134,7 @@ def _parse_judge(tensors: Tensors, metadata: Metadata) -> Judge:
     head = None
     if metadata.head.kind == "discriminant":
         head = Head(tensors["head_weight"], tensors["head_bias"], unit=True)
-    return Judge(Metric(tensors["class_means"], tensors["precision"], unit=True), head, detector)
+    return Scorer(Metric(tensors["class_means"], tensors["precision"], unit=True), head, detector)
 
 
 def _check_shapes(tensors: Tensors, classes: int) -> None:

@@ -11,6 +11,7 @@ from oodgate.errors import GateError, first_line
 from oodgate.files import check_folder, replacing
 from oodgate.gate.content import FORMAT_VERSION, GateContent, SealedGate
 from oodgate.gate.metadata import Metadata
+from oodgate.options import argument
 from oodgate.tensors import digest
 from oodgate_detectors import DETECTORS
 
@@ -48,7 +49,7 @@ def read_gate(path: Path) -> SealedGate:
         texts = {name: header[name] for name in Metadata.model_fields}
         if digest(tensors, texts) != header["checksum"]:
             raise ValueError("its checksum does not match")
-        return SealedGate(GateContent.parse(tensors, texts), header["checksum"])
+        return SealedGate(GateContent.parse(tensors, texts), header["checksum"], path.absolute())
     except UNREADABLE as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else first_line(error)
         raise GateError(
@@ -71,8 +72,10 @@ def _check_header(path: Path, header: dict[str, str]) -> None:
 def check_writable(path: Path) -> None:
     """Refuse a bad destination before the work, and never replace what is not a gate."""
     if path.exists() and not (path.is_file() and _is_replaceable(path)):
-        raise GateError(f"{path} exists and is not a gate: choose another name with -o")
-    check_folder(path, "-o", GateError)
+        raise GateError(
+            f"{path} exists and is not a gate: choose another name with {argument('output')}"
+        )
+    check_folder(path, "output", GateError)
 
 
 def _is_replaceable(path: Path) -> bool:
@@ -94,5 +97,6 @@ def write_gate(gate: SealedGate, path: Path) -> None:
             os.fsync(file.fileno())
     except OSError as error:
         raise GateError(
-            f"cannot write {path} ({error.strerror}): choose another place with -o"
+            f"cannot write {path} ({error.strerror}): choose another place with "
+            f"{argument('output')}"
         ) from error

@@ -1,63 +1,55 @@
-"""Features to verdicts, on NumPy alone."""
+"""The fitted maths that turns a backbone's outputs into scores and predicted classes."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from oodgate.gate.judge import Judge
-from oodgate.gate.metadata import Metadata
-from oodgate.gate.thresholds import Thresholds
-from oodgate.gate.verdict import Candidate, Verdict
+from oodgate.errors import BackboneError
+from oodgate.options import argument
 from oodgate.runtime.interface import Outputs
-from oodgate_detectors import MahalanobisPlusPlus, OpenMax, Weibulls, softmax
-from oodgate_detectors.stats.arrays import Floats
+from oodgate_detectors import Detector, DetectorError, Head, MahalanobisPlusPlus, Metric
+from oodgate_detectors.stats.arrays import Floats, Ints, blocks
 
-TOP_CLASSES = 5
+
+class Scores(NamedTuple):
+    """The deciding detector's scores (n,), and the logits and squared distances (n, K)."""
+
+    scores: Floats
+    logits: Floats
+    distances: Floats
 
 
 @dataclass(frozen=True, eq=False)
 class Scorer:
-    gate_id: str
-    metadata: Metadata
-    judge: Judge
-    weibulls: Weibulls
-    calibration: Thresholds
+    """Scores and labels images, given their features.
 
-    def known_scores(self, label: int) -> Floats:
-        """The sorted scores of known images that an image with this label is held against."""
-        return self.calibration.of(label).scores
+    `detector` gives the score that decides. `metric` gives the Mahalanobis++ distances, which every
+    verdict reports. `head` gives the labels; if it is None, the backbone's own head does.
+    """
 
-    def thresholds(self, tpr: float | None) -> Floats:
-        return self.calibration.at(tpr)
+    metric: Metric
+    head: Head | None
+    detector: Detector
 
-    def verdict(self, outputs: Outputs, thresholds: Floats) -> Verdict:
-        """One image at a time, so that not even a last bit depends on its neighbours."""
-        scores, logits, distances = self.judge.measure(outputs)
-        probabilities = softmax(logits / self.metadata.head.temperature)[0]
-        ranked = np.argsort(-logits[0], kind="stable")[:TOP_CLASSES].tolist()
-        top = [
-            Candidate(label=self.metadata.labels[index], probability=probabilities[index])
-            for index in ranked
-        ]
-        detector, score = self.judge.detector, float(scores[0])
-        if isinstance(detector, OpenMax):
-            openmax = detector.probabilities(outputs.features, logits)[0, :-1].sum()
-        else:
-            openmax = probabilities @ (1 - self.weibulls.cdf(np.sqrt(distances[0])))
-        threshold = float(thresholds[ranked[0]])
-        return Verdict(
-            label=top[0].label,
-            score=score,
-            decision="accept" if score >= threshold else "reject",
-            threshold=threshold,
-            detector=detector.name,
-            p_value=self.calibration.of(ranked[0]).p_value(score),
-            confidence=top[0].probability,
-            scores={
-                detector.name: score,
-                MahalanobisPlusPlus.name: MahalanobisPlusPlus.rule(distances)[0],
-                OpenMax.name: openmax,
-            },
-            top=top,
-            gate=self.gate_id,
-        )
+    def score(self, outputs: Outputs) -> Scores:
+        features = outputs.features.astype(np.float64)
+        try:
+            distances = self.metric.distances(features)
+        except DetectorError as error:
+            raise BackboneError(f"{error}: try {argument('dtype', 'fp32')}") from error
+        logits = self.head.logits(features) if self.head else outputs.logits.astype(np.float64)
+        if not np.isfinite(logits).all():
+            raise BackboneError(f"the logits are not finite: try {argument('dtype', 'fp32')}")
+        if self.detector.name == MahalanobisPlusPlus.name:
+            return Scores(MahalanobisPlusPlus.rule(distances), logits, distances)
+        scores = self.detector.score(features, logits)
+        if not np.isfinite(scores).all():
+            raise BackboneError(f"{self.detector.name}'s score is not finite: use another detector")
+        return Scores(scores, logits, distances)
+
+    def predict(self, outputs: Outputs) -> tuple[Floats, Ints]:
+        """Return each image's score and predicted class, using bounded memory."""
+        parts = (self.score(outputs.at(rows)) for rows in blocks(len(outputs.features)))
+        scores, predicted = zip(*((p.scores, p.logits.argmax(axis=1)) for p in parts), strict=True)
+        return np.concatenate(scores), np.concatenate(predicted)

@@ -1,4 +1,4 @@
-"""The known images' scores that an image is held against."""
+"""The thresholds that a score is compared with, and the rule that accepts an image."""
 
 from dataclasses import dataclass
 
@@ -10,9 +10,14 @@ from oodgate_detectors import Calibration, ClassCalibration, DetectorError
 from oodgate_detectors.stats.arrays import Floats, Ints
 
 
+def is_accepted(scores: Floats | float, thresholds: Floats | float) -> NDArray[np.bool_]:
+    """Accept each image whose score reaches the threshold of its predicted class."""
+    return np.asarray(scores >= thresholds)
+
+
 @dataclass(frozen=True, eq=False)
 class CalibrationSet:
-    """The score, predicted class and content hash of each image behind the threshold."""
+    """The score, predicted class and content hash of each known image behind the threshold."""
 
     scores: Floats
     classes: Ints
@@ -20,7 +25,10 @@ class CalibrationSet:
 
 
 class Thresholds:
-    """One calibration for all labels, or one for each."""
+    """A threshold for each class, which is the same for all unless `per_class` is true.
+
+    The TPR is the share of known images to accept. `own` holds the thresholds at the gate's TPR.
+    """
 
     def __init__(
         self, known: CalibrationSet, class_count: int, tpr: float, *, per_class: bool
@@ -30,13 +38,16 @@ class Thresholds:
         self._by_class = (
             ClassCalibration(known.scores, known.classes, class_count, tpr) if per_class else None
         )
+        self.own = self.at(tpr)
 
-    def of(self, label: int) -> Calibration:
+    def calibration_of(self, label: int) -> Calibration:
+        """Return the known images' scores that an image with this label is compared with."""
         return self._by_class.classes[label] if self._by_class else self.shared
 
-    def at(self, tpr: float | None = None) -> Floats:
-        """The threshold for each label, at the gate's own TPR or at another."""
-        tpr = self._tpr if tpr is None else tpr
+    def at(self, tpr: float | None) -> Floats:
+        """Return each class's threshold at this TPR, or at the gate's own if it is None."""
+        if tpr is None:
+            return self.own
         try:
             if self._by_class:
                 return self._by_class.thresholds(tpr)
@@ -45,4 +56,5 @@ class Thresholds:
             raise OodgateError(str(error)) from error
 
     def expected_tpr(self) -> tuple[float, float, float]:
+        """Return the TPR to expect on fresh images, and the ends of its 95% interval."""
         return (self._by_class or self.shared).expected_tpr(self._tpr)

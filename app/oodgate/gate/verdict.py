@@ -23,3 +23,11 @@ class Verdict(BaseModel):
     scores: dict[str, float]
     top: list[Candidate] = Field(description="Up to five classes, most probable first.")
     gate: str = Field(description="The start of the gate's checksum.")
+
+    @property
+    def accepted(self) -> bool:
+        """Whether the decision is `accept`."""
+        return self.decision == "accept"
+
+    def __bool__(self) -> bool:
+        return self.accepted

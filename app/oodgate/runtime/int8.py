@@ -6,26 +6,26 @@ import os
 import warnings
 from collections.abc import Sequence
 from contextlib import redirect_stdout
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
-
-import numpy as np
-import openvino as ov
 
 from oodgate.backbone.spec import Backbone
 from oodgate.errors import BackboneError, first_line
 from oodgate.images.decode import Pixels
-from oodgate.runtime.openvino_runtime import OpenVinoRuntime, core, cpu_float_types
-from oodgate.tensors import Tensors, digest
+from oodgate.runtime.openvino_runtime import (
+    OpenVinoRuntime,
+    cpu_float_types,
+    model_from_tensors,
+    model_to_tensors,
+)
+from oodgate.tensors import Tensors, digest, with_prefix
 
-GRAPH, WEIGHTS = "int8/graph.xml", "int8/weights.bin"
+PREFIX = "int8/"
 # The share of an activation's range that moves into the weights. NNCF's 0.95 blurs the features.
 SMOOTHING = 0.5
 
 
 def quantise(model: Any, images: Sequence[Pixels]) -> Tensors:
-    """The images set each layer's range. Only those ranges are kept of them."""
+    """Quantise a model. The images set each layer's range, and nothing else of them is kept."""
     # NNCF reports usage unless told not to before its import.
     os.environ["NNCF_CI"] = "1"
     # It imports a part of torch that remarks on a missing CUDA compiler.
@@ -47,22 +47,18 @@ def quantise(model: Any, images: Sequence[Pixels]) -> Tensors:
                 disable_bias_correction=True,
             ),
         )
-    with TemporaryDirectory() as folder:
-        files = {GRAPH: Path(folder, "model.xml"), WEIGHTS: Path(folder, "model.bin")}
-        ov.serialize(quantised, *files.values())
-        return {name: np.fromfile(file, np.uint8) for name, file in files.items()}
+    return {PREFIX + name: file for name, file in model_to_tensors(quantised).items()}
 
 
 def as_int8(backbone: Backbone, model: Tensors) -> Backbone:
-    """With no repository, a gate has to carry the model."""
+    """Replace the weights by a quantised model, which the gate then has to carry."""
     changes = {"int8": True, "repository": None, "weights_digest": digest(model)}
     return Backbone(backbone.spec.model_copy(update=changes), backbone.preprocessing, model)
 
 
 def int8_runtime(backbone: Backbone) -> OpenVinoRuntime:
-    files = backbone.weights or {}
     try:
-        model = core().read_model(files[GRAPH].tobytes(), files[WEIGHTS].tobytes())
+        model = model_from_tensors(with_prefix(PREFIX, backbone.weights or {}))
         # The layers between the quantised ones run in this float type.
         runtime = OpenVinoRuntime(model, cpu_float_types()[0])
     except (KeyError, RuntimeError) as error:

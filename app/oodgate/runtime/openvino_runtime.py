@@ -2,9 +2,12 @@
 
 import warnings
 from functools import cache
+from pathlib import Path
 from queue import SimpleQueue
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import openvino as ov
 
 from oodgate.images.decode import Pixels
@@ -12,10 +15,12 @@ from oodgate.images.preprocessing import Preprocessing
 from oodgate.options import FloatType, NumberType
 from oodgate.runtime.cores import thread_limit
 from oodgate.runtime.interface import Outputs
+from oodgate.tensors import Tensors
 
 if TYPE_CHECKING:
     from oodgate.backbone.network import Network
 
+GRAPH, WEIGHTS = "graph.xml", "weights.bin"
 PRECISIONS: dict[FloatType, str] = {"bf16": "bf16", "fp16": "f16", "fp32": "f32"}
 
 
@@ -31,7 +36,7 @@ def cpu_float_types() -> list[FloatType]:
 
 
 def convert(network: "Network", preprocessing: Preprocessing) -> Any:
-    """A model for exactly one image, so that no answer depends on the others in a batch."""
+    """Convert for one image at a time, so that no answer depends on the others in a batch."""
     import torch
 
     shape = (1, preprocessing.height, preprocessing.width, 3)
@@ -40,6 +45,18 @@ def convert(network: "Network", preprocessing: Preprocessing) -> Any:
         # The tracer warns of what might go wrong; the probe images tell whether it did.
         warnings.simplefilter("ignore")
         return ov.convert_model(network, example_input=example, input=[(shape, ov.Type.u8)])
+
+
+def model_to_tensors(model: Any, scratch: Path | None = None) -> Tensors:
+    """Serialise a model as two byte arrays, by way of a temporary folder inside `scratch`."""
+    with TemporaryDirectory(dir=scratch) as folder:
+        files = {GRAPH: Path(folder, "model.xml"), WEIGHTS: Path(folder, "model.bin")}
+        ov.serialize(model, *files.values())
+        return {name: np.fromfile(file, np.uint8) for name, file in files.items()}
+
+
+def model_from_tensors(tensors: Tensors) -> Any:
+    return core().read_model(tensors[GRAPH].tobytes(), tensors[WEIGHTS].tobytes())
 
 
 class OpenVinoRuntime:

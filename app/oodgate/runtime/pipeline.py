@@ -12,9 +12,10 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from PIL import Image
 
-from oodgate.errors import BackboneError, OodgateError
+from oodgate.errors import BackboneError, ImageError, OodgateError
 from oodgate.images.decode import ImageSource, Pixels, decode
 from oodgate.images.preprocessing import Preprocessing
+from oodgate.images.sources import BinaryFile, read_source
 from oodgate.runtime.cores import thread_count
 from oodgate.runtime.interface import Outputs, Runtime
 
@@ -25,8 +26,8 @@ IMAGES_PER_DECODER = 4
 
 
 @dataclass(slots=True)
-class Progress:
-    """Shared with the caller of `submit`, who reads the seconds once the future is done."""
+class ImageProgress:
+    """The seconds that one image spent in each stage, to be read once its future is done."""
 
     wanted: bool = True  # Set it to False, and the future is cancelled before its next stage.
     decode: float = 0
@@ -38,20 +39,32 @@ class Progress:
 class _Job(NamedTuple):
     finish: Callable[[Outputs], Any]
     future: Future[Any]
-    progress: Progress
+    progress: ImageProgress
 
     def is_dropped(self) -> bool:
+        """Say whether the job is cancelled, and if so wake whoever waits for its future."""
         if not self.progress.wanted:
             self.future.cancel()
-        return self.future.cancelled()
+        return self.future.cancelled() and not self.future.set_running_or_notify_cancel()
+
+    def start(self) -> bool:
+        return not self.is_dropped() and self.future.set_running_or_notify_cancel()
+
+    def fail(self, error: Exception) -> None:
+        if self.start():
+            self.future.set_exception(error)
 
 
 class Pipeline:
-    """Safe to call from any thread. Its own threads end when it is dropped."""
+    """Decodes images and runs a backbone on them. It is safe to call from any thread.
+
+    A lane is a thread that runs the model. All threads end when the pipeline is closed or dropped.
+    """
 
     def __init__(self, runtime: Runtime, preprocessing: Preprocessing) -> None:
         self.runtime = runtime
         self.working = True
+        self._closed = False
         # This many images in progress keep every thread busy.
         self.depth = 4 * runtime.lanes * runtime.max_batch
         self._preprocessing = preprocessing
@@ -65,20 +78,36 @@ class Pipeline:
         self,
         image: ImageSource | Callable[[], bytes],
         finish: Callable[[Outputs], T],
-        progress: Progress | None = None,
+        progress: ImageProgress | None = None,
     ) -> Future[T]:
         """`finish` gets the image's outputs as a batch of one, and gives the future's result."""
         if os.getpid() != self._process:
             raise BackboneError(
                 "a gate's threads do not survive a fork: load it in a process started with spawn"
             )
-        job = _Job(finish, Future(), progress or Progress())
-        if isinstance(image, Image.Image):
-            # Now, because the caller may close the image or move to its next frame.
-            self._decode(image, job)
-        else:
-            self._decoders.submit(self._decode, image, job)
+        job = _Job(finish, Future(), progress or ImageProgress())
+        if self._closed:
+            raise _closed_error()
+        try:
+            # These are read now, because the caller may close them or move to the next frame.
+            if isinstance(image, Image.Image):
+                self._decode(image, job)
+            else:
+                content = read_source(image) if isinstance(image, BinaryFile) else image
+                self._decoders.submit(self._decode, content, job)
+        except ImageError as error:
+            job.fail(error)
+        except RuntimeError:  # Another thread has just closed the pipeline.
+            job.fail(_closed_error())
         return job.future
+
+    def close(self) -> None:
+        """Finish the images in progress, end the threads and let go of the model."""
+        if not self._closed:
+            self._closed = True
+            self._decoders.shutdown()
+            self._lanes.shutdown()
+            del self.runtime
 
     def stream(
         self, images: Iterable[ImageSource], finish: Callable[[Outputs], T]
@@ -102,8 +131,7 @@ class Pipeline:
         try:
             pixels = decode(image() if callable(image) else image, self._preprocessing)
         except Exception as error:
-            if job.future.set_running_or_notify_cancel():
-                job.future.set_exception(error)
+            job.fail(error)
         else:
             job.progress.decode = time.perf_counter() - started
             self._waiting.append((job, pixels))
@@ -116,7 +144,7 @@ class Pipeline:
         with suppress(IndexError):
             while len(jobs) < self.runtime.max_batch:
                 job, pixels = self._waiting.popleft()
-                if not job.is_dropped() and job.future.set_running_or_notify_cancel():
+                if job.start():
                     jobs.append(job)
                     batch.append(pixels)
         if not jobs:
@@ -141,6 +169,10 @@ class Pipeline:
             else:
                 job.progress.model, job.progress.score = seconds, time.perf_counter() - started
                 job.future.set_result(result)
+
+
+def _closed_error() -> OodgateError:
+    return OodgateError("the gate is closed: load it again", status=503)
 
 
 def result_or_error(future: Future[T]) -> T | OodgateError:

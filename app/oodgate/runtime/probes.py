@@ -12,6 +12,7 @@ from PIL import Image, ImageDraw
 from oodgate.errors import BackboneError
 from oodgate.images.preprocessing import Preprocessing
 from oodgate.runtime.interface import Runtime
+from oodgate.tensors import Tensors
 
 LOWEST_COSINE = 0.995
 # The smallest difference between CPUs changes how int8 rounds in all later layers.
@@ -37,6 +38,16 @@ class Probes:
             raise BackboneError("the backbone gives zero or non-finite features: check its weights")
         return cls(images, features)
 
+    def tensors(self) -> Tensors:
+        images = (np.frombuffer(image, np.uint8) for image in self.images)
+        named = {f"probe_images/{index}": image for index, image in enumerate(images)}
+        return {"probe_features": self.features, **named}
+
+    @classmethod
+    def parse(cls, tensors: Tensors) -> Self:
+        features = tensors["probe_features"]
+        return cls([tensors[f"probe_images/{n}"].tobytes() for n in range(len(features))], features)
+
     def reproduced_by(self, runtime: Runtime, preprocessing: Preprocessing) -> bool:
         found = _features(self.images, runtime, preprocessing)
         if found.shape != self.features.shape or not np.isfinite(found).all():
@@ -46,7 +57,7 @@ class Probes:
 
 
 def cosines(some: NDArray[np.float32], others: NDArray[np.float32]) -> NDArray[np.float32]:
-    """Row by row. A zero row has cosine 0."""
+    """Return the cosine of each pair of rows, which is 0 for a zero row."""
     lengths = np.linalg.norm(some, axis=1) * np.linalg.norm(others, axis=1)
     return np.asarray(np.vecdot(some, others) / np.where(lengths > 0, lengths, 1))
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, get_args
 from oodgate.backbone.spec import Backbone
 from oodgate.errors import BackboneError, OodgateError, first_line
 from oodgate.images.decode import decode
-from oodgate.options import Device, Dtype, FloatType, NumberType
+from oodgate.options import Device, Dtype, FloatType, NumberType, argument
 from oodgate.runtime.interface import Runtime
 from oodgate.runtime.probes import Probes
 
@@ -30,7 +30,11 @@ def open_runtime(
     coarsest: NumberType = "bf16",
     network: "Network | None" = None,
 ) -> Runtime:
-    """`auto` takes no type coarser than `coarsest`, whose noise the threshold has seen."""
+    """Return the fastest runtime that gives the recorded probe features.
+
+    `auto` takes no number type that is coarser than `coarsest`, the one in which the gate was
+    calibrated, because rounding noise that the threshold has not seen lowers the TPR.
+    """
     if device not in get_args(Device) or dtype not in get_args(Dtype):
         raise OodgateError(
             "device must be auto, cpu or cuda, and dtype auto, fp32, bf16, fp16 or int8"
@@ -38,7 +42,9 @@ def open_runtime(
     if backbone.spec.int8:
         runtimes = _int8_runtimes(backbone, device, dtype)
     elif dtype == "int8" or coarsest == "int8":
-        raise BackboneError("the gate has no int8 model: use --dtype auto, or fit one with int8")
+        raise BackboneError(
+            f"the gate has no int8 model: use {argument('dtype', 'auto')}, or fit one with int8"
+        )
     else:
         allowed = FINEST_LAST[FINEST_LAST.index(coarsest) :] if dtype == "auto" else (dtype,)
         if takes_cuda(device):
@@ -48,14 +54,20 @@ def open_runtime(
     for runtime in runtimes:
         if probes.reproduced_by(runtime, backbone.preprocessing):
             return runtime
-    advice = "use --dtype auto" if dtype in ("bf16", "fp16") else "fit the gate again here"
+    advice = (
+        f"use {argument('dtype', 'auto')}"
+        if dtype in ("bf16", "fp16")
+        else "fit the gate again here"
+    )
     raise BackboneError(f"{backbone.spec.name} does not give the expected features here: {advice}")
 
 
 def takes_cuda(device: Device) -> bool:
     on_cuda = device != "cpu" and _has_cuda()
     if device == "cuda" and not on_cuda:
-        raise BackboneError("torch finds no CUDA device: check the driver, or use --device cpu")
+        raise BackboneError(
+            f"torch finds no CUDA device: check the driver, or use {argument('device', 'cpu')}"
+        )
     return on_cuda
 
 
@@ -77,7 +89,7 @@ def batching_runtimes(
     network: "Network | None",
     device: str,
 ) -> Iterator[Runtime]:
-    """What CUDA runs, warmed. On the CPU it serves to check that code."""
+    """Yield warmed torch runtimes that take batches, as a GPU needs."""
     from oodgate.backbone.network import build_network
     from oodgate.runtime.torch_runtime import CUDA_SIZES, TorchRuntime
 
@@ -96,8 +108,9 @@ def _int8_runtimes(backbone: Backbone, device: Device, dtype: Dtype) -> Iterator
 
     if device == "cuda" or dtype not in ("auto", "int8"):
         raise BackboneError(
-            "this gate runs in int8 on a CPU only: leave out --device and --dtype, "
-            "or fit it again with --dtype bf16"
+            f"this gate runs in int8 on a CPU only: leave out {argument('device')} and "
+            f"{argument('dtype')}, "
+            f"or fit it again with {argument('dtype', 'bf16')}"
         )
     yield int8_runtime(backbone)
 
@@ -105,14 +118,15 @@ def _int8_runtimes(backbone: Backbone, device: Device, dtype: Dtype) -> Iterator
 def _cpu_runtimes(
     backbone: Backbone, allowed: Sequence[FloatType], network: "Network | None"
 ) -> Iterator[Runtime]:
-    from oodgate.runtime.model_cache import CachedModel
+    from oodgate.runtime.model_cache import load_model, store_model
     from oodgate.runtime.openvino_runtime import OpenVinoRuntime, convert, cpu_float_types
 
     dtypes = [dtype for dtype in cpu_float_types() if dtype in allowed]
     if not dtypes:
-        raise BackboneError(f"this CPU cannot compute in {allowed[0]}: use --dtype auto")
-    cached = CachedModel(backbone)
-    if (model := cached.load()) is not None:
+        raise BackboneError(
+            f"this CPU cannot compute in {allowed[0]}: use {argument('dtype', 'auto')}"
+        )
+    if (model := load_model(backbone)) is not None:
         yield from (OpenVinoRuntime(model, dtype) for dtype in dtypes)
 
     from oodgate.backbone.network import build_network
@@ -123,7 +137,7 @@ def _cpu_runtimes(
         model = convert(network, backbone.preprocessing)
         runtimes = (OpenVinoRuntime(model, dtype) for dtype in dtypes)
         first = next(runtimes)
-        cached.store(model)
+        store_model(backbone, model)
         yield first
         yield from runtimes
     except Exception as error:  # Tracing runs the model's own code, which may raise anything.

@@ -9,7 +9,7 @@ import torch
 from oodgate.backbone.network import Network
 from oodgate.errors import BackboneError, first_line
 from oodgate.images.decode import Pixels
-from oodgate.options import FloatType, NumberType
+from oodgate.options import FloatType, NumberType, argument
 from oodgate.runtime.interface import Outputs
 
 logger = logging.getLogger(__name__)
@@ -43,7 +43,7 @@ class TorchRuntime:
         except RuntimeError as error:
             raise BackboneError(
                 f"cannot move the backbone to {device} ({first_line(error)}): "
-                "free the GPU, or use --device cpu"
+                f"free the GPU, or use {argument('device', 'cpu')}"
             ) from error
 
     def warm(self, image: Pixels) -> None:
@@ -73,13 +73,14 @@ class TorchRuntime:
                 if size == self._sizes[0]:
                     raise BackboneError(
                         "the GPU has too little free memory for one image: "
-                        "free some, use fewer --workers, or use --device cpu"
+                        f"free some, run fewer processes, or use {argument('device', 'cpu')}"
                     ) from error
                 self.max_batch = self._sizes[self._sizes.index(size) - 1]
                 logger.warning("The GPU is short of memory: batches now hold %d", self.max_batch)
             except (RuntimeError, AssertionError, ValueError) as error:
                 raise BackboneError(
-                    f"the backbone failed ({first_line(error)}): check --image-size and --device"
+                    f"the backbone failed ({first_line(error)}): check {argument('image_size')} "
+                    f"and {argument('device')}"
                 ) from error
         return Outputs(*map(np.concatenate, zip(*parts, strict=True)))
 

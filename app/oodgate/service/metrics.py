@@ -17,7 +17,7 @@ from prometheus_client.multiprocess import MultiProcessCollector
 
 from oodgate.gate.gate import Gate
 from oodgate.gate.verdict import Verdict
-from oodgate.runtime.pipeline import Progress
+from oodgate.runtime.pipeline import ImageProgress
 
 SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)
 BATCH_SIZES = (1, 2, 4, 8, 16, 32, 64, 128)
@@ -81,7 +81,7 @@ class Metrics:
         self._requests(route, status).inc()
         self._duration(route).observe(seconds)
 
-    def note_image(self, verdict: Verdict, progress: Progress, seconds: float) -> None:
+    def note_image(self, verdict: Verdict, progress: ImageProgress, seconds: float) -> None:
         self._decision(verdict.label, verdict.decision).inc()
         self._p_value.observe(verdict.p_value)
         worked = progress.decode, progress.model, progress.score

@@ -11,7 +11,7 @@ from PIL import Image
 from oodgate.errors import OodgateError
 from oodgate.gate.content import GateContent
 from oodgate.gate.file import example_gate_path, read_gate
-from oodgate.gate.gate import Gate, open_pipeline
+from oodgate.gate.gate import Gate
 from oodgate.service.service import Service
 
 logger = logging.getLogger(__name__)
@@ -31,8 +31,8 @@ class GateReloader:
     def start_gate(self) -> None:
         """Slow where the backbone has to be fetched or converted."""
         sealed = self._first.pop()  # An embedded backbone's weights need not stay in memory.
-        pipeline = open_pipeline(sealed.content, self._settings.device, self._settings.dtype)
-        self._service.set_gate(_warmed(Gate(sealed, pipeline)))
+        gate = Gate.start(sealed, self._settings.device, self._settings.dtype)
+        self._service.set_gate(_warmed(gate))
 
     def watch(self, stop: threading.Event) -> None:
         seconds, before = self._settings.reload_seconds, self._tried
@@ -54,11 +54,11 @@ class GateReloader:
             sealed = read_gate(self._path)
             if sealed.info.gate == old.info.gate:
                 return
-            pipeline = old.pipeline
-            if not _runs_on(sealed.content, old):
-                settings = self._settings
-                pipeline = open_pipeline(sealed.content, settings.device, settings.dtype)
-            self._service.set_gate(_warmed(Gate(sealed, pipeline)))
+            if reused := _runs_on(sealed.content, old):
+                gate = Gate(sealed, old.pipeline, old.device, old.dtype)
+            else:
+                gate = Gate.start(sealed, old.device, old.dtype)
+            self._service.set_gate(_warmed(gate))
         except Exception as error:  # Whatever the new file does, the old gate keeps serving.
             self._service.metrics.not_reloaded.inc()
             logger.error(
@@ -69,7 +69,7 @@ class GateReloader:
             )
         else:
             self._service.metrics.reloaded.inc()
-            fields = {"gate": sealed.info.gate, "backbone_reused": pipeline is old.pipeline}
+            fields = {"gate": sealed.info.gate, "backbone_reused": reused}
             logger.info("Took up gate %s", sealed.info.gate, extra={"fields": fields})
 
 

@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any, Generic, TypeAlias, TypeVar
 
 from oodgate.runtime.interface import Outputs
-from oodgate.runtime.pipeline import Pipeline, Progress
+from oodgate.runtime.pipeline import ImageProgress, Pipeline
 
 T = TypeVar("T")
 
@@ -39,13 +39,13 @@ class Work(Generic[T]):
         pipeline: Pipeline,
         images: Sequence[Upload],
         finish: Callable[[Outputs], T],
-        report: Callable[[int, Future[T], Progress], None],
+        report: Callable[[int, Future[T], ImageProgress], None],
     ) -> None:
         self.pipeline = pipeline
         self.finish = finish
         self.report = report
         self.waiting = deque(enumerate(images))
-        self.running: dict[int, Progress] = {}
+        self.running: dict[int, ImageProgress] = {}
         self.done = asyncio.Event()
         self.abandoned = False
 
@@ -79,7 +79,7 @@ class Scheduler:
             if work.waiting:
                 self._turns.append(work)
             self._running += 1
-            progress = work.running[index] = Progress()
+            progress = work.running[index] = ImageProgress()
             to_loop: Callable[..., object] = asyncio.get_running_loop().call_soon_threadsafe
             future = work.pipeline.submit(image, work.finish, progress)
             future.add_done_callback(partial(to_loop, self._collect, work, index))

@@ -14,7 +14,7 @@ from oodgate.errors import OodgateError
 from oodgate.gate.gate import Gate
 from oodgate.gate.verdict import Verdict
 from oodgate.runtime.interface import Outputs
-from oodgate.runtime.pipeline import Progress
+from oodgate.runtime.pipeline import ImageProgress
 from oodgate.service.admission import Admission
 from oodgate.service.errors import caller_left
 from oodgate.service.metrics import Metrics
@@ -71,15 +71,15 @@ class Service:
         """In order. Stops as soon as the caller leaves."""
         if not images:
             raise no_image()
-        asked = None if tpr is None else gate.scorer.thresholds(tpr)
+        asked = None if tpr is None else gate.thresholds.at(tpr)
         outcomes: dict[int, Outcome] = {}
         queued = time.perf_counter()
 
         def finish(outputs: Outputs) -> _Verdicts:
-            own = gate.scorer.verdict(outputs, gate.thresholds)
-            return own, own if asked is None else gate.scorer.verdict(outputs, asked)
+            own = gate.verdict(outputs, gate.thresholds.own)
+            return own, own if asked is None else gate.decide_again(own, asked)
 
-        def report(index: int, future: Future[_Verdicts], progress: Progress) -> None:
+        def report(index: int, future: Future[_Verdicts], progress: ImageProgress) -> None:
             if error := future.exception():
                 outcomes[index] = _detached(error)
                 return

@@ -5,9 +5,9 @@ import pytest
 import timm
 import torch
 
-from oodgate.backbone import lookup as backbones
-from oodgate.backbone import resolve
-from oodgate.backbone.lookup import find_backbone, linear_head
+from oodgate.backbone import cached, resolve
+from oodgate.backbone.lookup import find_backbone, linear_head, weights_of
+from oodgate.runtime.start import reference_probes
 from oodgate.runtime.torch_runtime import TorchRuntime
 from oodgate.tensors import digest
 from tests.helpers import SMALL
@@ -31,7 +31,7 @@ def tiny(seed=0, name="test_resnet", **arguments):
 
 def facts(found):
     backbone = found.backbone
-    weights = digest(found.weights())
+    weights = digest(weights_of(found.backbone))
     assert weights == backbone.spec.weights_digest
     return backbone.spec, backbone.preprocessing, found.head_size, found.head_labels, found.custom
 
@@ -50,7 +50,7 @@ def test_other_options_or_another_timm_are_resolved_again(tmp_path, resolved, mo
     assert find_backbone(name, image_size=32).backbone.preprocessing.width == 32
     assert find_backbone(name, image_size=48).backbone.preprocessing.width == 48
     assert find_backbone(name, crop="squash").backbone.preprocessing.crop_mode == "squash"
-    monkeypatch.setattr(backbones, "_code_digest", lambda: "an edited timm")
+    monkeypatch.setattr(cached, "_code_digest", lambda: "an edited timm")
     find_backbone(name, crop="squash")
     assert len(resolved) == 4
 
@@ -61,8 +61,10 @@ def test_a_checkpoint_is_known_by_its_content(tmp_path, resolved):
         torch.save(tiny(seed).state_dict(), path)
         os.utime(path, (0, 0))
         found = find_backbone("test_resnet", checkpoint=path, image_size=32)
-        np.testing.assert_array_equal(found.weights()["fc.weight"], tiny(seed).fc.weight.detach())
-        seen.append((facts(found), found.probes().features.tolist()))
+        np.testing.assert_array_equal(
+            weights_of(found.backbone)["fc.weight"], tiny(seed).fc.weight.detach()
+        )
+        seen.append((facts(found), reference_probes(found).features.tolist()))
     assert seen[0] == seen[2]
     assert seen[0][1] != seen[1][1]
     assert len(resolved) == 2
@@ -74,7 +76,9 @@ def test_a_folders_weights_and_labels_are_known_by_their_content(tmp_path):
         timm.models.save_for_hf(tiny(seed), tmp_path / "model", config, safe_serialization=True)
         found = find_backbone(f"local-dir:{tmp_path / 'model'}")
         assert found.head_labels == list(labels)
-        np.testing.assert_array_equal(found.weights()["fc.weight"], tiny(seed).fc.weight.detach())
+        np.testing.assert_array_equal(
+            weights_of(found.backbone)["fc.weight"], tiny(seed).fc.weight.detach()
+        )
 
 
 def test_a_checkpoint_replaced_while_it_is_read_is_not_remembered(tmp_path, monkeypatch):
@@ -85,7 +89,7 @@ def test_a_checkpoint_replaced_while_it_is_read_is_not_remembered(tmp_path, monk
         patch.setattr(resolve, "read_weights", replaced)
         find_backbone("test_resnet", checkpoint=path)
     torch.save(tiny(0).state_dict(), path)
-    weights = find_backbone("test_resnet", checkpoint=path).weights()
+    weights = weights_of(find_backbone("test_resnet", checkpoint=path).backbone)
     np.testing.assert_array_equal(weights["fc.weight"], tiny(0).fc.weight.detach())
 
 
@@ -95,7 +99,7 @@ def test_the_linear_head_gives_the_networks_logits(name, tmp_path):
     torch.save(tiny(name=name).state_dict(), tmp_path / "model.pth")
     found = find_backbone(name, checkpoint=tmp_path / "model.pth", image_size=64)
     pixels = np.random.default_rng(0).integers(0, 256, (2, 64, 64, 3), np.uint8)
-    features, logits = TorchRuntime(found.network(), "cpu", "fp32").run(pixels)
+    features, logits = TorchRuntime(found.built_network(), "cpu", "fp32").run(pixels)
     for weight, bias in (linear_head(found.backbone), linear_head(found.backbone)):
         assert weight.dtype == bias.dtype == np.float64
         np.testing.assert_allclose(features @ weight.T + bias, logits, rtol=1e-3, atol=1e-4)

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
+import oodgate
 from oodgate_detectors import DETECTORS
 from tests.browser import browser, open_page  # noqa: F401
 from tests.helpers import accepted_share, assert_refused, files_in, run, write_digits
@@ -54,6 +55,12 @@ def test_the_figures_are_those_of_the_served_verdicts(evaluated, gate, fresh, un
     degraded = {each["name"]: each["tpr"]["value"] for each in figures["degraded"]}
     assert list(degraded) == ["unchanged", "blurred", "darkened", "recompressed", "turned"]
     assert degraded["turned"] < 0.5 < degraded["unchanged"]
+
+
+def test_python_gives_the_same_figures(evaluated, gate, fresh, unknown):
+    found = oodgate.evaluate(gate, str(fresh), unknown)
+    assert found.model_dump() == evaluated[0] | {"comparison": []}
+    assert "FPR@95" in str(found)
 
 
 def test_the_comparison_has_every_detector_and_reproduces_the_gate(evaluated):

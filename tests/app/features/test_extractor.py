@@ -14,6 +14,7 @@ from oodgate.features import feature_cache, mapped
 from oodgate.features.extractor import Extractor
 from oodgate.images.decode import decode
 from oodgate.runtime.pipeline import Pipeline
+from oodgate.runtime.start import start_pipeline
 from tests.helpers import SMALL, encode, files_in, write_digits
 
 
@@ -31,7 +32,7 @@ class Counting:
 @pytest.fixture(scope="module")
 def started():
     found = find_backbone(SMALL["backbone"], image_size=SMALL["image_size"])
-    return found.backbone, found.start("cpu", "auto")[0].runtime
+    return found.backbone, start_pipeline(found, "cpu", "auto")[0].runtime
 
 
 @pytest.fixture(autouse=True)

@@ -1,7 +1,8 @@
 import pytest
 
+import oodgate
 from oodgate import Gate
-from tests.helpers import assert_refused, files_in, run, write_digits
+from tests.helpers import SMALL, accepted_share, assert_refused, files_in, run, write_digits
 
 
 def test_moves_the_threshold_and_nothing_else(gate, gate_file, val, tmp_path):
@@ -27,3 +28,10 @@ def test_refusals(gate_file, tmp_path, start, stop, digits, phrase):
     data = write_digits(tmp_path / "data", start, stop, digits)
     assert_refused(run("calibrate", gate_file, data, "-o", tmp_path / "new"), phrase)
     assert not (tmp_path / "new").exists()
+
+
+def test_from_python_with_a_gate_that_has_no_file(train, val):
+    fitted = oodgate.fit(train, **SMALL).gate
+    report = oodgate.calibrate(fitted, str(val), tpr=0.8)
+    assert accepted_share(report.gate.classify_many(files_in(val))) == pytest.approx(0.8, abs=0.01)
+    assert (fitted.info.calibration.tpr, report.gate.path) == (0.95, None)

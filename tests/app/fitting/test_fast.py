@@ -15,7 +15,6 @@ from oodgate import BackboneError, Gate
 from oodgate.backbone.lookup import find_backbone
 from oodgate.datasets.dataset import read_dataset
 from oodgate.fitting import fast
-from oodgate.fitting.calibrate import calibrate
 from oodgate.options import DEFAULT_BACKBONE
 from oodgate.runtime import int8
 from tests.helpers import SMALL, accepted_share, files_in, write_digits
@@ -86,7 +85,7 @@ def test_an_older_cpu_passes_the_probes_and_keeps_the_tpr(fitted, fresh):
 
 
 def test_the_model_names_no_local_path(fitted, train):
-    graph = load_file(fitted[0])[f"backbone/{int8.GRAPH}"].tobytes().decode()
+    graph = load_file(fitted[0])["backbone/int8/graph.xml"].tobytes().decode()
     assert "FakeQuantize" in graph
     for path in (train, Path.home(), Path(sys.prefix), os.environ["OODGATE_CACHE_DIR"]):
         assert f"{path}/" not in graph
@@ -94,7 +93,7 @@ def test_the_model_names_no_local_path(fitted, train):
 
 def test_calibrating_keeps_the_model(fitted, val, tmp_path):
     path = tmp_path / "gate"
-    calibrate(fitted[0], val, path, root=None, tpr=None, device="auto", dtype="auto")
+    oodgate.calibrate(fitted[0], val, path)
     assert Gate.load(path).info.backbone == fitted[1].gate.info.backbone
 
 

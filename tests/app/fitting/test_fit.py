@@ -1,4 +1,6 @@
 import json
+from collections import Counter
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,6 +12,7 @@ from sklearn.preprocessing import normalize
 
 import oodgate
 from oodgate import DataError
+from oodgate.fitting import findings
 from oodgate.options import DEFAULT_BACKBONE
 from tests.helpers import SMALL, accepted_share, files_in, run, write_digits
 
@@ -110,7 +113,7 @@ def test_repeated_shots_are_noticed_and_keep_the_tpr(tmp_path, fresh):
             pixels = np.asarray(Image.open(file)) * gain
             Image.fromarray(pixels.astype(np.uint8)).save(file.with_suffix(f".{gain}.png"))
     report = oodgate.fit(tmp_path, **SMALL)
-    assert "--val from another day" in str(report)
+    assert "`val` from another day" in str(report)
     assert accepted_share(report.gate.classify_many(files_in(fresh))) > 0.9
 
 
@@ -138,3 +141,22 @@ def test_the_summary_doubts_a_wrapped_folder_and_an_unshrunk_small_fit(tmp_path)
     summary = str(oodgate.fit(tmp_path, shrinkage=0, **SMALL))
     assert "subfolders of images" in summary
     assert "TPR may be far off" in summary
+
+
+def test_a_fit_that_fails_in_its_summary_writes_nothing(train, tmp_path, monkeypatch):
+    monkeypatch.setattr(findings, "class_findings", lambda *_: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        oodgate.fit(train, tmp_path / "gate", **SMALL)
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_second_fit_opens_each_file_only_to_hash_it(tmp_path, monkeypatch):
+    files = files_in(write_digits(tmp_path, 0, 12, [0, 1]))
+    for file in files:
+        Image.fromarray(np.asarray(Image.open(file), np.uint16) * 13).save(file)
+    assert oodgate.fit(tmp_path, **SMALL).gate.info.preprocessing.white_level == 4095
+    opened, real = Counter(), Path.open
+    monkeypatch.setattr(Path, "open", lambda p, *a, **k: opened.update([p]) or real(p, *a, **k))
+    assert oodgate.fit(tmp_path, **SMALL).gate.info.preprocessing.white_level == 4095
+    # Two synthetic sets shuffle the pixels of up to six images.
+    assert sum(opened[file] for file in files) <= len(files) + 6

@@ -33,9 +33,9 @@ def fresh_outputs(gate, fresh):
 def test_each_detector_decides_from_its_file(name, train, outliers, fresh_outputs, tmp_path):
     options = {"detector": name, "outliers": outliers, "shrinkage": 0.7}
     fitted = oodgate.fit(train, tmp_path / "gate", **options, **SMALL).gate
-    scorer = read_gate(tmp_path / "gate").scorer()
-    verdicts = [scorer.verdict(outputs, fitted.thresholds) for outputs in fresh_outputs]
-    before = fitted.scorer.verdict(fresh_outputs[0], fitted.thresholds)
+    read = Gate(read_gate(tmp_path / "gate"), fitted.pipeline)
+    verdicts = [read.verdict(outputs, fitted.thresholds.own) for outputs in fresh_outputs]
+    before = fitted.verdict(fresh_outputs[0], fitted.thresholds.own)
     assert verdicts[0].score == pytest.approx(before.score, rel=1e-9)
     assert (verdicts[0].detector, verdicts[0].scores[name]) == (name, verdicts[0].score)
     assert {"mahalanobis++", "openmax"} <= verdicts[0].scores.keys()
@@ -54,7 +54,7 @@ def test_the_default_foresees_near_unknowns_and_auto_does_no_worse(train, gate, 
 def test_a_poor_detector_is_told_on(train):
     summary = str(oodgate.fit(train, detector="nan", **SMALL))
     assert "unit-test sets get through" in summary
-    assert "try --detector auto" in summary
+    assert "try detector='auto'" in summary
 
 
 def test_per_class_thresholds_lift_the_weakest_class_and_outlast_calibrate(

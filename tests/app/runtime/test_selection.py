@@ -22,12 +22,12 @@ def cache(tmp_path, monkeypatch):
 
 def test_a_damaged_cached_model_is_rebuilt(gate_file, cache, photo):
     before = Gate.load(gate_file, device="cpu").classify(photo)
-    (weights,) = cache.glob("models/*.bin")
+    (weights,) = cache.glob("models/*")
     intact = weights.read_bytes()
     weights.unlink()
     weights.write_bytes(intact[:100_000] + bytes(64) + intact[100_064:])
     assert Gate.load(gate_file, device="cpu").classify(photo) == before
-    assert weights.read_bytes() == intact
+    assert [entry.read_bytes() for entry in cache.glob("models/*")] == [intact]
 
 
 def test_an_unwritable_cache_only_warns(gate_file, cache, caplog):

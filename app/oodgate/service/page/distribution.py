@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from oodgate.errors import OodgateError
-from oodgate.gate.scorer import Scorer
+from oodgate.gate.gate import Gate
 from oodgate_detectors.stats.arrays import Floats
 
 MOST_BINS = 48
@@ -42,16 +42,16 @@ def histogram(sorted_scores: Floats) -> Histogram:
     )
 
 
-def distribution(scorer: Scorer, tpr: float | None, label: int) -> Distribution:
-    classes = len(scorer.metadata.labels)
+def distribution(gate: Gate, tpr: float | None, label: int) -> Distribution:
+    classes = len(gate.info.labels)
     if label >= classes:
         raise OodgateError(f"label is an index into /gate's labels: give 0 to {classes - 1}")
-    fewest = min(len(scorer.known_scores(index)) for index in range(classes))
+    fewest = min(len(gate.thresholds.calibration_of(index).scores) for index in range(classes))
     return Distribution(
-        gate=scorer.gate_id,
-        tpr=scorer.metadata.calibration.tpr if tpr is None else tpr,
+        gate=gate.info.gate,
+        tpr=gate.info.calibration.tpr if tpr is None else tpr,
         # The lowest of n scores accepts n / (n + 1). Rounded down, so that it is itself allowed.
         highest_tpr=10**4 * fewest // (fewest + 1) / 10**4,
-        thresholds=scorer.thresholds(tpr).tolist(),
-        histogram=histogram(scorer.known_scores(label)),
+        thresholds=gate.thresholds.at(tpr).tolist(),
+        histogram=histogram(gate.thresholds.calibration_of(label).scores),
     )

@@ -61,4 +61,4 @@ def add_page(app: FastAPI) -> None:
         gate: Gate | None = app.state.gate
         if gate is None:
             raise OodgateError("the gate is still loading: try again shortly", status=503)
-        return distribution(gate.scorer, tpr, label)
+        return distribution(gate, tpr, label)

@@ -25,13 +25,13 @@ def test_an_outlier_does_not_flatten_the_rest():
 
 
 def test_the_highest_tpr_is_the_highest_allowed(gate):
-    highest = distribution(gate.scorer, None, 0).highest_tpr
-    lowest = gate.scorer.known_scores(0)[0]
-    assert distribution(gate.scorer, highest, 0).thresholds == [lowest] * 5
+    highest = distribution(gate, None, 0).highest_tpr
+    lowest = gate.thresholds.calibration_of(0).scores[0]
+    assert distribution(gate, highest, 0).thresholds == [lowest] * 5
     with pytest.raises(OodgateError, match="highest possible"):
-        distribution(gate.scorer, highest + 1e-4, 0)
+        distribution(gate, highest + 1e-4, 0)
 
 
 def test_a_label_that_the_gate_lacks(gate):
     with pytest.raises(OodgateError, match="0 to 4"):
-        distribution(gate.scorer, None, 5)
+        distribution(gate, None, 5)

@@ -1,4 +1,4 @@
-"""From extracted features to the parts of a gate."""
+"""Fitting the parts of a gate that surround its deciding detector."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -6,26 +6,29 @@ from typing import NamedTuple
 
 import numpy as np
 
-from oodgate.fitting.scored_images import Evidence
+from oodgate.fitting.scored_images import ScoredImages
 from oodgate.fitting.training_set import TrainingSet
-from oodgate.gate.judge import Judge
 from oodgate.gate.metadata import DetectorOptions, HeadOptions
+from oodgate.gate.scorer import Scorer
 from oodgate_detectors import Detector, MahalanobisPlusPlus, Training, Weibulls, fit_temperature
 from oodgate_detectors.stats.arrays import Floats, Ints, Stored, blocks
 from oodgate_detectors.training.training import Split
 
 
 @dataclass(frozen=True, eq=False)
-class Estimate:
-    """`strangeness` is the out-of-fold Mahalanobis++ score of the fitted images at `ranked`."""
+class GateParts:
+    """The fitted maths of a gate, and the `held_out` images whose scores set its threshold.
 
-    judge: Judge
+    `out_of_fold` holds the fitted images with their Mahalanobis++ scores under the other folds.
+    """
+
+    training: Training
+    scorer: Scorer
     weibulls: Weibulls
     detector_options: DetectorOptions
     head_options: HeadOptions
-    evidence: Evidence
-    ranked: Ints
-    strangeness: Floats
+    held_out: ScoredImages
+    out_of_fold: ScoredImages
 
 
 class _HeldOut(NamedTuple):
@@ -36,30 +39,26 @@ class _HeldOut(NamedTuple):
     logits: Stored
 
 
-def estimate(material: TrainingSet, training: Training, detector: Detector) -> Estimate:
+def fit_parts(training_set: TrainingSet, training: Training, detector: Detector) -> GateParts:
     # A detector with a shrinkage sets the gate's too, so that a gate has only one.
     plain = MahalanobisPlusPlus.fit(training, shrinkage=detector.options.get("shrinkage"))
-    judge = Judge(plain.metric, None if material.own_head else training.head, detector)
+    scorer = Scorer(plain.metric, None if training_set.own_head else training.head, detector)
     out_of_fold = _measure(training.out_of_fold, plain)
-    held_out = [] if material.backbone_saw_train else [out_of_fold]
-    if rows := material.val_rows():
-        held_out.append(
-            _measure([Split(training, rows[part]) for part in blocks(len(rows))], plain)
-        )
-    _, classes, _, own_distances, logits = _joined(held_out)
+    unseen = [] if training_set.backbone_saw_train else [out_of_fold]
+    if rows := training_set.val_rows():
+        unseen.append(_measure([Split(training, rows[part]) for part in blocks(len(rows))], plain))
+    _, classes, _, own_distances, logits = _joined(unseen)
 
-    if material.val:
-        evidence = Evidence.of(material.val, material.labels, judge)
-        if material.backbone_saw_train:
-            # A detector may have learned from these very images.
-            evidence = replace(evidence, scores=detector.held_out_scores(training))
-    else:
-        is_plain = detector.name == plain.name
-        scores = out_of_fold.scores if is_plain else detector.held_out_scores(training)
-        hashes = material.train.dataset.hashes[out_of_fold.places]
-        evidence = Evidence("folds", scores, logits.argmax(axis=1), classes, hashes)
-    return Estimate(
-        judge,
+    folded = training_set.train.dataset.subset(out_of_fold.places)
+    held_out = fitted = ScoredImages(out_of_fold.scores, out_of_fold.logits.argmax(axis=1), folded)
+    if training_set.val:
+        held_out = ScoredImages.of(training_set.val, scorer)
+    # A detector may have learned from the validation images that stand in for the folds.
+    if training.validation or not (training_set.val or detector.name == plain.name):
+        held_out = replace(held_out, scores=detector.held_out_scores(training))
+    return GateParts(
+        training,
+        scorer,
         Weibulls.fit(np.sqrt(own_distances), classes, logits.argmax(axis=1), training.class_count),
         DetectorOptions(
             name=detector.name,
@@ -68,13 +67,12 @@ def estimate(material: TrainingSet, training: Training, detector: Detector) -> E
             shrinkage_given=training.shrinkage is not None,
         ),
         HeadOptions(
-            kind="backbone" if material.own_head else "discriminant",
+            kind="backbone" if training_set.own_head else "discriminant",
             temperature=fit_temperature(logits, classes),
-            shrinkage=None if material.own_head else training.head_tuning[0],
+            shrinkage=None if training_set.own_head else training.head_tuning[0],
         ),
-        evidence,
-        out_of_fold.places,
-        out_of_fold.scores,
+        held_out,
+        fitted,
     )
 
 
