@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from oodgate_detectors import MahalanobisPlusPlus, Training, fold_assignment
+from oodgate_detectors import MahalanobisPlusPlus, Training
+from oodgate_detectors.training import fold_assignment
 from oodgate_detectors.training.fold_assignment import assign_folds
 from tests.helpers import blobs
 

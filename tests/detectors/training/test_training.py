@@ -11,9 +11,8 @@ from oodgate_detectors import (
     Moments,
     Rows,
     Training,
-    fold,
-    fold_assignment,
 )
+from oodgate_detectors.training import fold, fold_assignment
 from tests.detectors import network
 from tests.helpers import blobs
 
