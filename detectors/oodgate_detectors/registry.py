@@ -1,42 +1,56 @@
 """Every detector, by name."""
 
 from collections.abc import Mapping
-from importlib import import_module
 
 from oodgate_detectors.detector import Detector
 from oodgate_detectors.errors import DetectorError
-
-# A file in `methods`, and the class in it.
-_HOMES = (
-    ("mahalanobis_plus_plus", "MahalanobisPlusPlus"),
-    ("contrast", "Contrast"),
-    ("margin", "Margin"),
-    ("openmax", "OpenMax"),
-    ("learned", "Learned"),
-    ("learned_plus", "LearnedPlus"),
-    ("mahalanobis", "Mahalanobis"),
-    ("relative_mahalanobis", "RelativeMahalanobis"),
-    ("relative_mahalanobis_plus_plus", "RelativeMahalanobisPlusPlus"),
-    ("msp", "Msp"),
-    ("max_logit", "MaxLogit"),
-    ("energy", "Energy"),
-    ("kl_matching", "KlMatching"),
-    ("gen", "Gen"),
-    ("react", "React"),
-    ("ash_s", "AshS"),
-    ("ash_b", "AshB"),
-    ("scale", "Scale"),
-    ("vim", "Vim"),
-    ("neco", "Neco"),
-    ("fdbd", "Fdbd"),
-    ("nan", "Nan"),
-    ("knn", "Knn"),
-    ("nnguide", "NnGuide"),
-    ("cosine", "Cosine"),
-    ("mcm", "Mcm"),
-    ("ssc", "Ssc"),
+from oodgate_detectors.methods.cosine import Cosine, Mcm, Ssc
+from oodgate_detectors.methods.fdbd import Fdbd
+from oodgate_detectors.methods.learned import Learned, LearnedPlus
+from oodgate_detectors.methods.logits import Energy, Gen, KlMatching, MaxLogit, Msp
+from oodgate_detectors.methods.mahalanobis import (
+    Mahalanobis,
+    MahalanobisPlusPlus,
+    RelativeMahalanobis,
+    RelativeMahalanobisPlusPlus,
 )
-_CLASSES = (getattr(import_module(f"{__package__}.methods.{file}"), name) for file, name in _HOMES)
+from oodgate_detectors.methods.margin import Contrast, Margin
+from oodgate_detectors.methods.nan import Nan
+from oodgate_detectors.methods.neighbours import Knn, NnGuide
+from oodgate_detectors.methods.openmax import OpenMax
+from oodgate_detectors.methods.shaping import AshB, AshS, React, Scale
+from oodgate_detectors.methods.subspace import Neco, Vim
+
+# Reports and help texts list the detectors in this order.
+_CLASSES: tuple[type[Detector], ...] = (
+    MahalanobisPlusPlus,
+    Contrast,
+    Margin,
+    OpenMax,
+    Learned,
+    LearnedPlus,
+    Mahalanobis,
+    RelativeMahalanobis,
+    RelativeMahalanobisPlusPlus,
+    Msp,
+    MaxLogit,
+    Energy,
+    KlMatching,
+    Gen,
+    React,
+    AshS,
+    AshB,
+    Scale,
+    Vim,
+    Neco,
+    Fdbd,
+    Nan,
+    Knn,
+    NnGuide,
+    Cosine,
+    Mcm,
+    Ssc,
+)
 DETECTORS: Mapping[str, type[Detector]] = {kind.name: kind for kind in _CLASSES}
 
 

@@ -5,9 +5,8 @@ import numpy as np
 from oodgate_detectors.detector import Detector
 from oodgate_detectors.distance_detector import FAR_SLACK, DistanceDetector, choose_shrinkages
 from oodgate_detectors.errors import DetectorError
-from oodgate_detectors.methods.contrast import Contrast
-from oodgate_detectors.methods.mahalanobis_plus_plus import MahalanobisPlusPlus
-from oodgate_detectors.methods.margin import Margin
+from oodgate_detectors.methods.mahalanobis import MahalanobisPlusPlus
+from oodgate_detectors.methods.margin import Contrast, Margin
 from oodgate_detectors.training.training import Training
 from oodgate_detectors.training.trials import Showing, trials
 

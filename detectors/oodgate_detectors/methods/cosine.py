@@ -1,4 +1,4 @@
-"""The cosine to the nearest class mean."""
+"""Detectors that score the cosine between a feature and one vector for each class."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -7,6 +7,7 @@ import numpy as np
 
 from oodgate_detectors.detector import Detector, fitter
 from oodgate_detectors.stats.arrays import Floats, cosines
+from oodgate_detectors.stats.probabilities import softmax
 from oodgate_detectors.training.training import Training
 
 
@@ -25,3 +26,31 @@ class Cosine(Detector):
 
     def _score(self, features: Floats, logits: Floats | None) -> Floats:
         return np.asarray(cosines(features, self.centres).max(axis=1))
+
+
+@dataclass(frozen=True, eq=False)
+class Mcm(Cosine):
+    """The largest entry of the softmax of `cos(h, m_c)`."""
+
+    name = "mcm"
+
+    @classmethod
+    @fitter
+    def fit(cls, training: Training) -> Self:
+        cls._require_classes(training)
+        return super().fit(training)
+
+    def _score(self, features: Floats, logits: Floats | None) -> Floats:
+        return np.asarray(softmax(cosines(features, self.centres)).max(axis=1))
+
+
+@dataclass(frozen=True, eq=False)
+class Ssc(Mcm):
+    """The largest entry of the softmax of `cos(h, w_c)`, where `w_c` is a row of `W`."""
+
+    name = "ssc"
+
+    @classmethod
+    @fitter
+    def fit(cls, training: Training) -> Self:
+        return cls(cls._linear_head(training).weight)

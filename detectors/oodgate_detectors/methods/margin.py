@@ -1,4 +1,4 @@
-"""Contrast, seen from the middle of the known classes and measured against each class's own."""
+"""Detectors that compare the distance to the nearest class with the distances to the others."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,9 +9,8 @@ import numpy as np
 
 from oodgate_detectors.detector import fitter
 from oodgate_detectors.distance_detector import DistanceDetector, Rule, Space
-from oodgate_detectors.methods.contrast import ratios
 from oodgate_detectors.options import Share
-from oodgate_detectors.stats.arrays import Floats, Stored, feature_rows
+from oodgate_detectors.stats.arrays import EPSILON, Floats, Stored, feature_rows
 from oodgate_detectors.stats.distance import Metric
 from oodgate_detectors.training.fold import Fold, gaussians_of
 from oodgate_detectors.training.training import Training
@@ -20,6 +19,24 @@ from oodgate_detectors.training.training import Training
 TYPICAL_ROWS, TRIED_TYPICAL_ROWS = 20_000, 2000
 # A class that the others all but hide would otherwise magnify every image's margin.
 LEAST_TYPICAL_SHARE = 0.4
+
+
+@dataclass(frozen=True, eq=False)
+class Contrast(DistanceDetector):
+    """`-min d_c` over the mean of the other `d_c`, which are Mahalanobis++'s distances."""
+
+    name = "contrast"
+    compares_classes = True
+
+    @staticmethod
+    def rule(distances: Floats) -> Floats:
+        return np.asarray(-ratios(distances).min(axis=1))
+
+
+def ratios(distances: Floats) -> Floats:
+    """Each of (n, K) distances over the mean of the others in its row."""
+    others = (distances.sum(axis=1, keepdims=True) - distances) / (distances.shape[1] - 1)
+    return np.asarray(distances / np.maximum(others, EPSILON))
 
 
 @dataclass(frozen=True, eq=False)

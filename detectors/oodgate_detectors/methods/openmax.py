@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from oodgate_detectors.detector import LogitDetector, fitter
 from oodgate_detectors.errors import DetectorError
-from oodgate_detectors.methods.mahalanobis_plus_plus import MahalanobisPlusPlus
+from oodgate_detectors.methods.mahalanobis import MahalanobisPlusPlus
 from oodgate_detectors.options import Count
 from oodgate_detectors.stats.arrays import (
     Floats,

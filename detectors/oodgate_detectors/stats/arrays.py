@@ -1,13 +1,14 @@
 """Checks and linear algebra that the detectors share."""
 
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
+from functools import cache
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from oodgate_detectors.errors import DetectorError
-from oodgate_detectors.stats.threads import one_thread
 
 Floats: TypeAlias = NDArray[np.float64]
 Ints: TypeAlias = NDArray[np.int64]
@@ -99,3 +100,17 @@ def spread_sample(cells: Ints, most: int) -> Ints:
     _, starts, sizes = np.unique(cells[order], return_index=True, return_counts=True)
     ranks = np.arange(len(cells)) - np.repeat(starts, sizes)
     return np.sort(order[ranks < np.repeat(sizes * most / len(cells), sizes)])
+
+
+def one_thread() -> AbstractContextManager[Any]:
+    limit: AbstractContextManager[Any] = _controller().limit(limits=1, user_api="blas")
+    return limit
+
+
+@cache
+def _controller() -> Any:
+    # SciPy has a BLAS of its own, which must be loaded to be found.
+    import scipy.linalg  # noqa: F401
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()

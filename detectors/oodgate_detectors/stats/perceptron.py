@@ -6,8 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from oodgate_detectors.stats.arrays import Floats, dot_rows
-from oodgate_detectors.stats.threads import one_thread
+from oodgate_detectors.stats.arrays import Floats, dot_rows, one_thread
 
 HIDDEN_WIDTHS = (32, 16)
 WEIGHT_DECAY = 0.005

@@ -8,8 +8,7 @@ from typing import Self, TypeAlias
 import numpy as np
 
 from oodgate_detectors.stats.arrays import Floats, Ints, Stored, blocks, feature_rows, spread_sample
-from oodgate_detectors.stats.gaussians import ClassGaussians
-from oodgate_detectors.stats.moments import Moments
+from oodgate_detectors.stats.gaussians import ClassGaussians, Moments
 from oodgate_detectors.stats.rows import Rows
 
 Embed: TypeAlias = Callable[[Stored], Floats]

@@ -12,9 +12,8 @@ from oodgate_detectors.errors import DetectorError
 from oodgate_detectors.options import Share, check_value
 from oodgate_detectors.stats.arrays import Floats, Ints, Stored, spread_sample
 from oodgate_detectors.stats.distance import Metric
-from oodgate_detectors.stats.gaussians import ClassGaussians
+from oodgate_detectors.stats.gaussians import ClassGaussians, Moments
 from oodgate_detectors.stats.head import Head, tune_discriminant
-from oodgate_detectors.stats.moments import Moments
 from oodgate_detectors.stats.rows import Rows
 from oodgate_detectors.training.fold import AS_GIVEN, UNIT_LENGTH, Fold, gaussians_of, moments_of
 from oodgate_detectors.training.fold_assignment import FOLD_COUNT, assign_folds

@@ -1,14 +1,21 @@
-"""Virtual-logit matching."""
+"""Detectors that measure how much of a feature lies in the known images' principal subspace."""
 
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
-from oodgate_detectors.detector import Detector, fitter
+from oodgate_detectors.detector import Detector, LogitDetector, fitter
 from oodgate_detectors.errors import DetectorError
-from oodgate_detectors.options import Count
-from oodgate_detectors.stats.arrays import Floats, dot_rows, principal_axes
+from oodgate_detectors.options import Count, Share
+from oodgate_detectors.stats.arrays import (
+    EPSILON,
+    Floats,
+    dot_rows,
+    feature_rows,
+    lengths,
+    principal_axes,
+)
 from oodgate_detectors.stats.head import Head
 from oodgate_detectors.stats.probabilities import energy
 from oodgate_detectors.training.training import Training
@@ -55,3 +62,33 @@ class Vim(Detector):
 def _residuals(rows: Floats, axes: Floats) -> Floats:
     inside = dot_rows(rows, axes)
     return np.asarray(np.sqrt(np.maximum(np.vecdot(rows, rows) - np.vecdot(inside, inside), 0)))
+
+
+@dataclass(frozen=True, eq=False)
+class Neco(LogitDetector):
+    """`max l` times the share of standardised `h`'s norm that lies in the top components.
+
+    They are the fewest that explain a share `variance` of it.
+    """
+
+    name = "neco"
+
+    mean: Floats
+    deviation: Floats
+    axes: Floats
+
+    @classmethod
+    @fitter
+    def fit(cls, training: Training, *, variance: Share = 0.9) -> Self:
+        cls._require_classes(training)
+        rows = feature_rows(training.sample.features)
+        mean, deviation = rows.mean(axis=0), rows.std(axis=0)
+        deviation[np.ptp(rows, axis=0) == 0] = 1
+        variances, axes = principal_axes((rows - mean) / deviation)
+        count = 1 + np.searchsorted(variances.cumsum(), variance * variances.sum())
+        return cls(training.head, mean, deviation, np.ascontiguousarray(axes[:, :count].T))
+
+    def _score(self, features: Floats, logits: Floats | None) -> Floats:
+        standard = (features - self.mean) / self.deviation
+        share = lengths(dot_rows(standard, self.axes)) / np.maximum(lengths(standard), EPSILON)
+        return np.asarray(self._logits(features, logits).max(axis=1) * share)
