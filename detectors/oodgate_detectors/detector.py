@@ -12,11 +12,11 @@ from numpy.typing import ArrayLike
 from oodgate_detectors.errors import DetectorError
 from oodgate_detectors.named_arrays import flatten, unflatten
 from oodgate_detectors.options import check_options
-from oodgate_detectors.stats.arrays import Floats, Stored, blocks, feature_rows
+from oodgate_detectors.stats.arrays import Array, Floats, blocks, feature_rows
 from oodgate_detectors.stats.calibration import Calibration
 from oodgate_detectors.stats.head import Head
 from oodgate_detectors.stats.rows import Rows
-from oodgate_detectors.training.training import Split, Training, gather
+from oodgate_detectors.training.training import HeldOutRows, Training, gather
 
 Fit = TypeVar("Fit", bound=Callable[..., Any])
 
@@ -75,7 +75,7 @@ class Detector(ABC):
     def held_out_scores(self, training: Training) -> Floats:
         """Score each of `training.held_out_rows` with a fit that has not seen it."""
 
-        def score(split: Split) -> Floats:
+        def score(split: HeldOutRows) -> Floats:
             whole = split.training is training
             detector = self if whole else self.fit(split.training, **self.options)
             return detector.score_rows(split.rows)
@@ -89,12 +89,12 @@ class Detector(ABC):
         """Thresholds and p-values, from the training data that this detector was fitted on."""
         return Calibration(self.held_out_scores(training))
 
-    def export(self) -> tuple[dict[str, Stored], dict[str, Any]]:
+    def export(self) -> tuple[dict[str, Array], dict[str, Any]]:
         """Named arrays for safetensors or NumPy, and options for JSON."""
         return flatten(self) | {"shape": np.array(self.shape)}, dict(self.options)
 
     @classmethod
-    def rebuild(cls, arrays: Mapping[str, Stored], options: Mapping[str, Any]) -> Self:
+    def rebuild(cls, arrays: Mapping[str, Array], options: Mapping[str, Any]) -> Self:
         try:
             detector: Self = unflatten(cls, arrays)
             classes, width = arrays["shape"].tolist()

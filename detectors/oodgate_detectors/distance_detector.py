@@ -10,7 +10,7 @@ import numpy as np
 
 from oodgate_detectors.detector import Detector, fitter
 from oodgate_detectors.options import Share
-from oodgate_detectors.stats.arrays import Floats, Stored, feature_rows
+from oodgate_detectors.stats.arrays import Array, Floats, feature_rows
 from oodgate_detectors.stats.distance import Metric
 from oodgate_detectors.stats.gaussians import ClassGaussians
 from oodgate_detectors.training.fold import Embed
@@ -31,9 +31,9 @@ class Space(NamedTuple):
     gaussians: ClassGaussians
     embed: Embed
 
-    def distances(self, features: Stored) -> Callable[[float], Floats]:
+    def distances(self, features: Array) -> Callable[[float], Floats]:
         """The (n, K) squared distances under any shrinkage."""
-        return partial(self.gaussians.distances, self.gaussians.turn(self.embed(features)))
+        return partial(self.gaussians.distances, self.gaussians.project(self.embed(features)))
 
 
 class Choice(NamedTuple):

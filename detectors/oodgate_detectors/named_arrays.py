@@ -7,12 +7,12 @@ from typing import Any, get_args, get_type_hints
 
 import numpy as np
 
-from oodgate_detectors.stats.arrays import Stored
+from oodgate_detectors.stats.arrays import Array
 
 
-def flatten(value: Any, prefix: str = "") -> dict[str, Stored]:
+def flatten(value: Any, prefix: str = "") -> dict[str, Array]:
     """Keyword-only fields are not arrays, and are left out."""
-    arrays: dict[str, Stored] = {}
+    arrays: dict[str, Array] = {}
     for field in fields(value):
         part = getattr(value, field.name)
         if is_dataclass(part):
@@ -22,7 +22,7 @@ def flatten(value: Any, prefix: str = "") -> dict[str, Stored]:
     return arrays
 
 
-def unflatten(kind: Any, arrays: Mapping[str, Stored], prefix: str = "") -> Any:
+def unflatten(kind: Any, arrays: Mapping[str, Array], prefix: str = "") -> Any:
     """Raises KeyError for an array that is missing."""
     hints, parts = get_type_hints(kind), list[Any]()
     for field in fields(kind):

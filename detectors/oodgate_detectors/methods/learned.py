@@ -14,12 +14,12 @@ from oodgate_detectors.stats.distance import Metric
 from oodgate_detectors.stats.perceptron import Perceptron
 from oodgate_detectors.stats.probabilities import energy, softmax
 from oodgate_detectors.stats.rows import Rows
-from oodgate_detectors.training.training import Split, Training, gather
+from oodgate_detectors.training.training import HeldOutRows, Training, gather
 
 FEWEST_OUTLIERS = 10
 TOP_CLASSES = 3
 # With fewer, a fold's distances are too unlike the whole fit's to learn from.
-FEWEST_A_CLASS = 5
+FEWEST_PER_CLASS = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,14 +42,14 @@ class Learned(LogitDetector):
             )
         known, unknown = cls._examples(training)
         perceptron = Perceptron.fit(np.concatenate(known), unknown)
-        return replace(cls._reader(training), perceptron=perceptron)
+        return replace(cls._without_perceptron(training), perceptron=perceptron)
 
     def held_out_scores(self, training: Training) -> Floats:
         """Each fold's inputs come from a fit without it, and so does the perceptron."""
         known, unknown = self._examples(training)
         places = {id(split): place for place, split in enumerate(training.held_out)}
 
-        def score(split: Split) -> Floats:
+        def score(split: HeldOutRows) -> Floats:
             place = places[id(split)]
             others = np.concatenate(known[:place] + known[place + 1 :])
             return Perceptron.fit(others, unknown)(known[place])
@@ -57,7 +57,7 @@ class Learned(LogitDetector):
         return gather(training.held_out, score)
 
     @classmethod
-    def _reader(cls, training: Training) -> Self:
+    def _without_perceptron(cls, training: Training) -> Self:
         """All but the perceptron."""
         return cls(training.head, None)
 
@@ -67,7 +67,9 @@ class Learned(LogitDetector):
 
         def inputs(data: Training, *parts: Rows) -> list[Floats]:
             rows = Rows.join(parts)
-            joined = cls._reader(data)._inputs(feature_rows(rows.features), data.logits(rows))
+            joined = cls._without_perceptron(data)._inputs(
+                feature_rows(rows.features), data.logits(rows)
+            )
             return np.split(joined, [len(parts[0])])
 
         def compute() -> tuple[list[Floats], Floats]:
@@ -103,10 +105,10 @@ class LearnedPlus(Learned):
     margin: Margin
 
     @classmethod
-    def _reader(cls, training: Training) -> Self:
-        if np.median(training.whole.counts) < FEWEST_A_CLASS and not training.validation:
+    def _without_perceptron(cls, training: Training) -> Self:
+        if np.median(training.whole.counts) < FEWEST_PER_CLASS and not training.validation:
             raise DetectorError(
-                f"{cls.name} needs {FEWEST_A_CLASS} images in most classes: add images, or use "
+                f"{cls.name} needs {FEWEST_PER_CLASS} images in most classes: add images, or use "
                 "another detector"
             )
         return cls(

@@ -11,7 +11,7 @@ from oodgate_detectors.options import Share
 from oodgate_detectors.stats.arrays import EPSILON, Floats
 from oodgate_detectors.stats.distance import Metric
 from oodgate_detectors.stats.gaussians import inflation
-from oodgate_detectors.training.training import Split, Training, gather
+from oodgate_detectors.training.training import HeldOutRows, Training, gather
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +27,7 @@ class MahalanobisPlusPlus(DistanceDetector):
     def held_out_scores(self, training: Training) -> Floats:
         return gather(training.held_out, lambda split: self.rule(self.distances_of(split)))
 
-    def distances_of(self, split: Split) -> Floats:
+    def distances_of(self, split: HeldOutRows) -> Floats:
         """The held-out rows' (n, K) squared distances, on the scale of a fit to all the data."""
         training, rows = split
         distances = self.space(training).distances(rows.features)(self.options["shrinkage"])
@@ -50,7 +50,7 @@ class RelativeMahalanobis(Detector):
     """
 
     name = "relative-mahalanobis"
-    plain: ClassVar[type[MahalanobisPlusPlus]] = Mahalanobis
+    base: ClassVar[type[MahalanobisPlusPlus]] = Mahalanobis
 
     metric: Metric
     background: Metric
@@ -59,7 +59,7 @@ class RelativeMahalanobis(Detector):
     @fitter
     def fit(cls, training: Training, *, shrinkage: Share | None = None) -> Self:
         cls._require_classes(training)
-        unit, shrinkage = cls.plain.unit, cls.plain.resolve_shrinkage(training, shrinkage)
+        unit, shrinkage = cls.base.unit, cls.base.resolve_shrinkage(training, shrinkage)
         gaussians = training.gaussians(unit=unit)
         shares = gaussians.counts / gaussians.counts.sum()
         centre = shares @ gaussians.means
@@ -82,4 +82,4 @@ class RelativeMahalanobisPlusPlus(RelativeMahalanobis):
     """`d_0 - min d_c`, on `u`."""
 
     name = "relative-mahalanobis++"
-    plain = MahalanobisPlusPlus
+    base = MahalanobisPlusPlus

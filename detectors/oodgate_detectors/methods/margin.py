@@ -10,13 +10,13 @@ import numpy as np
 from oodgate_detectors.detector import fitter
 from oodgate_detectors.distance_detector import DistanceDetector, Rule, Space
 from oodgate_detectors.options import Share
-from oodgate_detectors.stats.arrays import EPSILON, Floats, Stored, feature_rows
+from oodgate_detectors.stats.arrays import EPSILON, Array, Floats, feature_rows
 from oodgate_detectors.stats.distance import Metric
 from oodgate_detectors.training.fold import Fold, gaussians_of
 from oodgate_detectors.training.training import Training
 
 # A trial, which tries every shrinkage, makes do with fewer than a fit.
-TYPICAL_ROWS, TRIED_TYPICAL_ROWS = 20_000, 2000
+TYPICAL_ROWS, TRIAL_TYPICAL_ROWS = 20_000, 2000
 # A class that the others all but hide would otherwise magnify every image's margin.
 LEAST_TYPICAL_SHARE = 0.4
 
@@ -61,14 +61,14 @@ class Margin(DistanceDetector):
         return cls(
             Metric(gaussians.means, gaussians.precision(shrinkage), unit=True),
             _centre(training),
-            cls._typical_under(training, TYPICAL_ROWS)(shrinkage),
+            cls._typical_by_shrinkage(training, TYPICAL_ROWS)(shrinkage),
             options={"shrinkage": shrinkage},
         )
 
     @classmethod
     def space(cls, training: Training) -> Space:
         def fit() -> Space:
-            embed = partial(_seen_from, _centre(training))
+            embed = partial(_centred, _centre(training))
             rows = Fold.whole(training.sample, training.class_count)
             return Space(gaussians_of([rows], embed), embed)
 
@@ -76,7 +76,7 @@ class Margin(DistanceDetector):
 
     @classmethod
     def rule_under(cls, training: Training) -> Callable[[float], Rule]:
-        typical = cls._typical_under(training, TRIED_TYPICAL_ROWS)
+        typical = cls._typical_by_shrinkage(training, TRIAL_TYPICAL_ROWS)
         return lambda shrinkage: partial(cls.rule, typical=typical(shrinkage))
 
     @staticmethod
@@ -84,7 +84,7 @@ class Margin(DistanceDetector):
         return np.asarray(((1 - ratios(distances)) / typical).max(axis=1))
 
     @classmethod
-    def _typical_under(cls, training: Training, most: int) -> Callable[[float], Floats]:
+    def _typical_by_shrinkage(cls, training: Training, most: int) -> Callable[[float], Floats]:
         rows = training.sample_of(most)
         distances = cls.space(training).distances(rows.features)
 
@@ -101,12 +101,12 @@ class Margin(DistanceDetector):
         return typical
 
     def _score(self, features: Floats, logits: Floats | None) -> Floats:
-        return self.rule(self.metric.distances(_seen_from(self.centre, features)), self.typical)
+        return self.rule(self.metric.distances(_centred(self.centre, features)), self.typical)
 
 
 def _centre(training: Training) -> Floats:
     return np.asarray(training.gaussians().means.mean(axis=0))
 
 
-def _seen_from(centre: Floats, features: Stored) -> Floats:
+def _centred(centre: Floats, features: Array) -> Floats:
     return feature_rows(feature_rows(features, unit=True) - centre, unit=True)

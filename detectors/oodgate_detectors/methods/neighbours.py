@@ -10,12 +10,12 @@ import numpy as np
 from oodgate_detectors.detector import Detector, LogitDetector, fitter
 from oodgate_detectors.errors import DetectorError
 from oodgate_detectors.options import Count
-from oodgate_detectors.stats.arrays import Floats, Stored, dot_rows, feature_rows, largest
+from oodgate_detectors.stats.arrays import Array, Floats, dot_rows, feature_rows, largest
 from oodgate_detectors.stats.probabilities import energy
 from oodgate_detectors.training.training import Training
 
 # The paper takes the 1,000th neighbour among 1.28 million images.
-IMAGES_A_NEIGHBOUR = 1281
+IMAGES_PER_NEIGHBOUR = 1281
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +25,7 @@ class Knn(Detector):
     name = "knn"
     keeps_features = True
 
-    bank: Stored
+    bank: Array
 
     @classmethod
     @fitter
@@ -36,7 +36,7 @@ class Knn(Detector):
         return cls(bank.astype(np.float32))
 
     def _score(self, features: Floats, logits: Floats | None) -> Floats:
-        k = self.options["k"] or math.ceil(len(self.bank) / IMAGES_A_NEIGHBOUR)
+        k = self.options["k"] or math.ceil(len(self.bank) / IMAGES_PER_NEIGHBOUR)
         nearest = largest(dot_rows(feature_rows(features, unit=True), self._bank), k)
         return 2 * nearest[:, 0] - 2
 
@@ -55,7 +55,7 @@ class NnGuide(LogitDetector):
     name = "nnguide"
     keeps_features = True
 
-    guides: Stored
+    guides: Array
 
     @classmethod
     @fitter

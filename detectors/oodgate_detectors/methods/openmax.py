@@ -22,7 +22,7 @@ from oodgate_detectors.stats.arrays import (
 from oodgate_detectors.stats.distance import Metric
 from oodgate_detectors.stats.probabilities import softmax
 from oodgate_detectors.stats.weibulls import Weibulls
-from oodgate_detectors.training.training import Split, Training, gather
+from oodgate_detectors.training.training import HeldOutRows, Training, gather
 
 # The paper's weight for the Euclidean part of its mixed distance.
 EUCLIDEAN_DIVISOR = 200
@@ -63,9 +63,9 @@ class OpenMax(LogitDetector):
         weighting: Literal["probabilities", "logits"] = "probabilities",
         rule: Literal["known", "top"] = "known",
     ) -> Self:
-        located = cls._locate(training, {"embedding": embedding, "distance": distance})
-        tails = [located._tail_rows(training, split) for split in training.held_out]
-        return located._with_tails(tails, tail)
+        located = cls._without_weibulls(training, {"embedding": embedding, "distance": distance})
+        tails = [located._own_distances(training, split) for split in training.held_out]
+        return located._with_weibulls(tails, tail)
 
     def probabilities(self, features: ArrayLike, logits: ArrayLike | None = None) -> Floats:
         """(n, K + 1), with the unknown class last."""
@@ -80,17 +80,17 @@ class OpenMax(LogitDetector):
     def held_out_scores(self, training: Training) -> Floats:
         """Each fold is scored by centroids and by tails that come from the others."""
         splits = training.held_out
-        tails = {id(split): self._tail_rows(training, split) for split in splits}
+        tails = {id(split): self._own_distances(training, split) for split in splits}
 
-        def score(split: Split) -> Floats:
+        def score(split: HeldOutRows) -> Floats:
             others = [rows for key, rows in tails.items() if key != id(split)]
-            fitted = tails[id(split)].fitted._with_tails(others, self.options["tail"])
+            fitted = tails[id(split)].fitted._with_weibulls(others, self.options["tail"])
             return replace(fitted, options=self.options, shape=self.shape).score_rows(split.rows)
 
         return gather(splits, score)
 
     @classmethod
-    def _locate(cls, training: Training, options: Mapping[str, Any]) -> Self:
+    def _without_weibulls(cls, training: Training, options: Mapping[str, Any]) -> Self:
         """All but the Weibulls."""
         if options["embedding"] == "whitened":
             metric = training.metric(MahalanobisPlusPlus.resolve_shrinkage(training))
@@ -103,14 +103,18 @@ class OpenMax(LogitDetector):
         centroids = class_means(points[used], rows.labels[used], training.class_count)
         return cls(training.head, None, centroids, None, options=options)
 
-    def _tail_rows(self, training: Training, split: Split) -> "_TailRows":
+    def _own_distances(self, training: Training, split: HeldOutRows) -> "_OwnDistances":
         rows = split.rows
-        fitted = self if split.training is training else self._locate(split.training, self.options)
+        fitted = (
+            self
+            if split.training is training
+            else self._without_weibulls(split.training, self.options)
+        )
         logits = split.training.logits(rows)
         own = fitted._distances(feature_rows(rows.features), logits)[range(len(rows)), rows.labels]
-        return _TailRows(fitted, own, rows.labels, logits.argmax(axis=1))
+        return _OwnDistances(fitted, own, rows.labels, logits.argmax(axis=1))
 
-    def _with_tails(self, parts: "list[_TailRows]", tail: int | None) -> Self:
+    def _with_weibulls(self, parts: "list[_OwnDistances]", tail: int | None) -> Self:
         own, labels, predicted = map(
             np.concatenate, zip(*(part[1:] for part in parts), strict=True)
         )
@@ -140,8 +144,8 @@ class OpenMax(LogitDetector):
             ranks = order.argsort(axis=1, kind="stable").argsort(axis=1)
             doubts *= np.maximum(1 - ranks / alpha, 0)
         if self.options["weighting"] == "logits":
-            return softmax(with_unknown(logits, doubts))
-        return with_unknown(softmax(logits), doubts)
+            return softmax(_with_unknown_class(logits, doubts))
+        return _with_unknown_class(softmax(logits), doubts)
 
     def _score(self, features: Floats, logits: Floats | None) -> Floats:
         probabilities = self._probabilities(features, logits)
@@ -150,7 +154,7 @@ class OpenMax(LogitDetector):
         return np.asarray(probabilities[:, :-1].sum(axis=1))
 
 
-class _TailRows(NamedTuple):
+class _OwnDistances(NamedTuple):
     """Held-out rows' distances to their own class, under a fit without them."""
 
     fitted: OpenMax
@@ -159,7 +163,7 @@ class _TailRows(NamedTuple):
     predicted: Ints
 
 
-def with_unknown(values: Floats, doubts: Floats) -> Floats:
+def _with_unknown_class(values: Floats, doubts: Floats) -> Floats:
     return np.column_stack([values * (1 - doubts), np.vecdot(values, doubts)])
 
 

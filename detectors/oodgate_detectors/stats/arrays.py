@@ -13,7 +13,7 @@ from oodgate_detectors.errors import DetectorError
 Floats: TypeAlias = NDArray[np.float64]
 Ints: TypeAlias = NDArray[np.int64]
 # Of any float type, and perhaps mapped from a file.
-Stored: TypeAlias = NDArray[Any]
+Array: TypeAlias = NDArray[Any]
 
 EPSILON = float(np.finfo(np.float64).eps)
 BLOCK_ROWS = 4096
@@ -39,7 +39,7 @@ def feature_rows(features: ArrayLike, *, unit: bool = False) -> Floats:
     return rows / sizes[:, None] if unit else rows
 
 
-def dot_rows(left: Floats, right: Stored) -> Floats:
+def dot_rows(left: Floats, right: Array) -> Floats:
     """`left @ right.T`."""
     if len(left) == 1:
         # A matrix product would wake BLAS's threads, which then spin against the backbone's.
@@ -103,12 +103,12 @@ def spread_sample(cells: Ints, most: int) -> Ints:
 
 
 def one_thread() -> AbstractContextManager[Any]:
-    limit: AbstractContextManager[Any] = _controller().limit(limits=1, user_api="blas")
+    limit: AbstractContextManager[Any] = _blas_controller().limit(limits=1, user_api="blas")
     return limit
 
 
 @cache
-def _controller() -> Any:
+def _blas_controller() -> Any:
     # SciPy has a BLAS of its own, which must be loaded to be found.
     import scipy.linalg  # noqa: F401
     from threadpoolctl import ThreadpoolController

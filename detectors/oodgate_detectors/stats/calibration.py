@@ -22,7 +22,7 @@ def rows_needed(tpr: float) -> int:
     return math.ceil(1 / _reject_share(tpr)) - 1
 
 
-def _tpr_at(rank: float, count: int) -> tuple[float, float, float]:
+def _tpr_interval(rank: float, count: int) -> tuple[float, float, float]:
     from scipy.special import betaincinv
 
     above = count + 1 - rank
@@ -60,7 +60,7 @@ class Calibration:
 
     def expected_tpr(self, tpr: float) -> tuple[float, float, float]:
         """The mean and 95% interval of the TPR on fresh rows, which is Beta(n + 1 - k, k)."""
-        return _tpr_at(self._rank(tpr), len(self.scores))
+        return _tpr_interval(self._rank(tpr), len(self.scores))
 
 
 class ClassCalibration:
@@ -97,4 +97,4 @@ class ClassCalibration:
         for own, each in zip(self._own, self.classes, strict=True):
             lowest = min(int(np.sum(own <= each.threshold(tpr))), each._rank(tpr))
             rejected += lowest * len(each.scores) / (len(each.scores) + 1)
-        return _tpr_at(rejected * (count + 1) / count, count)
+        return _tpr_interval(rejected * (count + 1) / count, count)

@@ -46,7 +46,7 @@ class Moments:
         return type(self)(counts, self.means + step * share[:, None], scatter)
 
 
-class Turned(NamedTuple):
+class Projected(NamedTuple):
     """Rows along the covariance's axes, and their (n, K) squared distances off those axes."""
 
     along: Floats
@@ -89,28 +89,28 @@ class ClassGaussians:
         along, off = self._inverse_variances(shrinkage)
         return (self.axes * (along - off)) @ self.axes.T + off * np.eye(len(self.axes))
 
-    def turn(self, rows: Floats) -> Turned:
+    def project(self, rows: Floats) -> Projected:
         """The part of `distances` that no shrinkage changes."""
         along = rows @ self.axes
         if self._spans_all:
-            return Turned(along, None)
-        off = squared_distances(rows, self.means) - squared_distances(along, self._turned_means)
-        return Turned(along, np.maximum(off, 0))
+            return Projected(along, None)
+        off = squared_distances(rows, self.means) - squared_distances(along, self._projected_means)
+        return Projected(along, np.maximum(off, 0))
 
-    def distances(self, rows: Turned, shrinkage: float) -> Floats:
+    def distances(self, rows: Projected, shrinkage: float) -> Floats:
         """The (n, K) squared Mahalanobis distances, without forming the precision matrix."""
         along, off = self._inverse_variances(shrinkage)
         scales = np.sqrt(along)
-        distances = squared_distances(rows.along * scales, self._turned_means * scales)
+        distances = squared_distances(rows.along * scales, self._projected_means * scales)
         return distances if rows.off is None else distances + off * rows.off
 
     def spread(self, shrinkage: float) -> float:
         """The class means' mean squared distance from their centre, or 1 if there is none."""
-        centre = self.turn(self.means.mean(axis=0, keepdims=True))
+        centre = self.project(self.means.mean(axis=0, keepdims=True))
         return float(self.distances(centre, shrinkage).mean() or 1) if len(self.means) > 1 else 1
 
     @cached_property
-    def _turned_means(self) -> Floats:
+    def _projected_means(self) -> Floats:
         return self.means @ self.axes
 
     @property

@@ -62,14 +62,17 @@ def tune_discriminant(folds: Sequence[tuple[ClassGaussians, Rows]]) -> tuple[flo
     """The shrinkage and temperature that give each fit's held-out rows the lowest log loss."""
     step = 1 + sum(len(fit.means) * len(rows) for fit, rows in folds) // MOST_LOGITS
     labels = np.concatenate([rows.labels[::step] for _, rows in folds])
-    turned = [
-        (fit, fit.turn(feature_rows(rows.features[::step], unit=True))) for fit, rows in folds
+    projected = [
+        (fit, fit.project(feature_rows(rows.features[::step], unit=True))) for fit, rows in folds
     ]
     results = []
     for shrinkage in SHRINKAGES:
         # The discriminant's logits, up to a constant in each row.
         logits = np.concatenate(
-            [fit.distances(rows, shrinkage) / (-2 * fit.spread(shrinkage)) for fit, rows in turned]
+            [
+                fit.distances(rows, shrinkage) / (-2 * fit.spread(shrinkage))
+                for fit, rows in projected
+            ]
         )
         temperature = fit_temperature(logits, labels)
         results.append((log_loss(logits / temperature, labels), shrinkage, temperature))

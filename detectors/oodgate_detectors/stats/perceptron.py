@@ -11,7 +11,7 @@ from oodgate_detectors.stats.arrays import Floats, dot_rows, one_thread
 HIDDEN_WIDTHS = (32, 16)
 WEIGHT_DECAY = 0.005
 MOST_STEPS = 150
-MOST_ROWS_A_SIDE = 5000
+MOST_ROWS_PER_SIDE = 5000
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +39,7 @@ class Perceptron:
         from sklearn.exceptions import ConvergenceWarning
         from sklearn.neural_network import MLPClassifier
 
-        sides = [rows[:: 1 + len(rows) // MOST_ROWS_A_SIDE] for rows in (unknown, known)]
+        sides = [rows[:: 1 + len(rows) // MOST_ROWS_PER_SIDE] for rows in (unknown, known)]
         inputs, sizes = np.concatenate(sides), np.array([len(rows) for rows in sides])
         mean, deviation = inputs.mean(axis=0), np.maximum(inputs.std(axis=0), 1e-6)
         # scikit-learn divides its penalty by the sum of the weights, which here is one.

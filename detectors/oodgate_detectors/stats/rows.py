@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from oodgate_detectors.errors import DetectorError
-from oodgate_detectors.stats.arrays import Ints, Stored, blocks
+from oodgate_detectors.stats.arrays import Array, Ints, blocks
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,9 +18,9 @@ class Rows:
     `index` is each row's place in the arrays that were first given.
     """
 
-    features: Stored
+    features: Array
     labels: Ints
-    logits: Stored | None
+    logits: Array | None
     index: Ints
 
     @classmethod

@@ -7,11 +7,11 @@ from typing import Self, TypeAlias
 
 import numpy as np
 
-from oodgate_detectors.stats.arrays import Floats, Ints, Stored, blocks, feature_rows, spread_sample
+from oodgate_detectors.stats.arrays import Array, Floats, Ints, blocks, feature_rows, spread_sample
 from oodgate_detectors.stats.gaussians import ClassGaussians, Moments
 from oodgate_detectors.stats.rows import Rows
 
-Embed: TypeAlias = Callable[[Stored], Floats]
+Embed: TypeAlias = Callable[[Array], Floats]
 
 AS_GIVEN: Embed = feature_rows
 UNIT_LENGTH: Embed = partial(feature_rows, unit=True)

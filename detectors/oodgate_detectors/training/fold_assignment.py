@@ -15,9 +15,9 @@ import numpy as np
 
 from oodgate_detectors.errors import DetectorError
 from oodgate_detectors.stats.arrays import (
+    Array,
     Floats,
     Ints,
-    Stored,
     blocks,
     feature_rows,
     spread_sample,
@@ -50,7 +50,7 @@ class Folds:
     one_group_classes: Ints
 
 
-def assign_folds(features: Stored, labels: Ints, groups: Ints | None = None) -> Folds:
+def assign_folds(features: Array, labels: Ints, groups: Ints | None = None) -> Folds:
     """Spread each class over five folds. The same input gives the same folds.
 
     Rows with the same number in `groups` share a fold; a negative number is no group.
@@ -81,7 +81,7 @@ def assign_folds(features: Stored, labels: Ints, groups: Ints | None = None) -> 
     )
 
 
-def _class_growth(features: Stored, labels: Ints, by_copy: Ints, by_cluster: Ints) -> Floats:
+def _class_growth(features: Array, labels: Ints, by_copy: Ints, by_cluster: Ints) -> Floats:
     """How much farther each class's rows lie from the fit once whole clusters are held out."""
     cells = (labels * FOLD_COUNT + by_copy) * FOLD_COUNT + by_cluster
     chosen = spread_sample(cells, MOST_GROWTH_ROWS)
@@ -92,8 +92,8 @@ def _class_growth(features: Stored, labels: Ints, by_copy: Ints, by_cluster: Int
         nearest, folds = np.empty(len(rows)), Fold.cut(rows, index, int(labels.max()) + 1)
         for number, held in zip(np.unique(index), folds, strict=True):
             fit = gaussians_of([fold for fold in folds if fold is not held], UNIT_LENGTH)
-            turned = fit.turn(UNIT_LENGTH(rows.features[index == number]))
-            distances = fit.distances(turned, TWIN_SENSITIVE_SHRINKAGE)
+            projected = fit.project(UNIT_LENGTH(rows.features[index == number]))
+            distances = fit.distances(projected, TWIN_SENSITIVE_SHRINKAGE)
             nearest[index == number] = (distances / inflation(fit.counts)).min(axis=1)
         return np.log(nearest + 1e-9)
 
@@ -111,7 +111,7 @@ def _growth_limit(class_count: int) -> float:
     return 1.27 * (1 + 0.2 / class_count)
 
 
-def _group(features: Stored, members: Ints, most_anchors: int) -> tuple[Ints, Ints]:
+def _group(features: Array, members: Ints, most_anchors: int) -> tuple[Ints, Ints]:
     """Group one class's shuffled rows twice: into near copies, and into five clusters."""
     from scipy.cluster.hierarchy import fcluster, linkage
     from scipy.spatial.distance import squareform

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from oodgate_detectors.errors import DetectorError
 from oodgate_detectors.options import Share, check_value
-from oodgate_detectors.stats.arrays import Floats, Ints, Stored, spread_sample
+from oodgate_detectors.stats.arrays import Array, Floats, Ints, spread_sample
 from oodgate_detectors.stats.distance import Metric
 from oodgate_detectors.stats.gaussians import ClassGaussians, Moments
 from oodgate_detectors.stats.head import Head, tune_discriminant
@@ -21,14 +21,14 @@ from oodgate_detectors.training.fold_assignment import FOLD_COUNT, assign_folds
 T = TypeVar("T")
 
 
-class Split(NamedTuple):
+class HeldOutRows(NamedTuple):
     """Rows, and the training data without them."""
 
     training: "Training"
     rows: Rows
 
 
-def gather(splits: Sequence[Split], measure: Callable[[Split], Stored]) -> Stored:
+def gather(splits: Sequence[HeldOutRows], measure: Callable[[HeldOutRows], Array]) -> Array:
     """Measure each split's rows, and give the results in the rows' first order."""
     order = np.argsort(np.concatenate([split.rows.index for split in splits]))
     return np.concatenate([measure(split) for split in splits])[order]
@@ -72,7 +72,7 @@ class Training:
         self._folds = Fold.cut(rows, self.folds.index, self.class_count)
         # Choices are made once, on all the data, and hold for each part of it.
         self.whole = self
-        self._known: dict[Any, Any] = {}
+        self._cache: dict[Any, Any] = {}
 
     def _check_shapes(self, rows: Rows, groups: ArrayLike | None) -> None:
         classes, width = self.class_count, self.width
@@ -100,9 +100,9 @@ class Training:
 
     def remember(self, key: Any, compute: Callable[[], T]) -> T:
         """Work that several detectors need is done once."""
-        if key not in self._known:
-            self._known[key] = compute()
-        result: T = self._known[key]
+        if key not in self._cache:
+            self._cache[key] = compute()
+        result: T = self._cache[key]
         return result
 
     @property
@@ -154,22 +154,24 @@ class Training:
         return np.asarray(rows.logits, np.float64)
 
     @property
-    def out_of_fold(self) -> list[Split]:
-        def split(held: Fold) -> Split:
-            rest = self._part([fold for fold in self._folds if fold is not held])
+    def out_of_fold(self) -> list[HeldOutRows]:
+        def split(held: Fold) -> HeldOutRows:
+            rest = self._with_folds([fold for fold in self._folds if fold is not held])
             if not rest.counts.all():
                 raise DetectorError("every class needs rows in at least two folds")
-            return Split(rest, held.sample)
+            return HeldOutRows(rest, held.sample)
 
         return self.remember("out of fold", lambda: list(map(split, self._folds)))
 
     @property
-    def held_out(self) -> list[Split]:
+    def held_out(self) -> list[HeldOutRows]:
         """Known rows that are new both to the network and to the data beside them."""
         if not (rows := self.validation):
             return self.out_of_fold
         starts = range(min(FOLD_COUNT, len(rows)))
-        return self.remember("held out", lambda: [Split(self, rows[s::FOLD_COUNT]) for s in starts])
+        return self.remember(
+            "held out", lambda: [HeldOutRows(self, rows[s::FOLD_COUNT]) for s in starts]
+        )
 
     @property
     def held_out_rows(self) -> Ints:
@@ -190,7 +192,7 @@ class Training:
             rows = narrowed(rows[np.isin(rows.labels, kept)])
             return replace(rows, labels=kept.searchsorted(rows.labels))
 
-        part = self._part(
+        part = self._with_folds(
             [Fold.whole(rows, len(kept)) for rows in map(relabelled, samples) if rows]
         )
         part.class_count, part.validation = len(kept), None
@@ -199,7 +201,7 @@ class Training:
             part._own_head = replace(head, weight=head.weight[kept], bias=head.bias[kept])
         return part, relabelled(held), narrowed(unknown)
 
-    def _part(self, folds: list[Fold]) -> "Training":
+    def _with_folds(self, folds: list[Fold]) -> "Training":
         part = copy(self)
-        part._folds, part._known = folds, {}
+        part._folds, part._cache = folds, {}
         return part
