@@ -33,13 +33,12 @@ class Separation(NamedTuple):
 
 def share(hits: ArrayLike) -> Estimate:
     """The share of true values, with Clopper and Pearson's exact interval."""
-    from scipy.special import betaincinv
+    from scipy.stats import binomtest
 
     count, total = np.count_nonzero(hits), np.size(hits)
     if not total:
         raise DetectorError("an empty set has no share")
-    low = betaincinv(count, total - count + 1, 0.025) if count else 0
-    high = betaincinv(count + 1, total - count, 0.975) if count < total else 1
+    low, high = binomtest(count, total).proportion_ci()
     return Estimate(float(count / total), float(low), float(high))
 
 
@@ -68,16 +67,24 @@ def point_figures(known: ArrayLike, unknown: ArrayLike) -> Floats:
 
 def roc_curve(known: ArrayLike, unknown: ArrayLike) -> tuple[Floats, Floats]:
     """The FPR and TPR at each threshold, from (0, 0) to (1, 1)."""
-    kept = np.pad(_counts_by_level(known, unknown).cumsum(axis=1), [(0, 0), (1, 0)])
-    tpr, fpr = kept / kept[:, -1:]
+    from sklearn import metrics
+
+    sides = _checked_scores(known, unknown)
+    is_known = np.repeat([1, 0], [len(side) for side in sides])
+    fpr, tpr, _ = metrics.roc_curve(is_known, np.concatenate(sides), drop_intermediate=False)
     return fpr, tpr
+
+
+def _checked_scores(known: ArrayLike, unknown: ArrayLike) -> list[Floats]:
+    sides = [np.asarray(side, np.float64).ravel() for side in (known, unknown)]
+    if not all(len(side) and np.isfinite(side).all() for side in sides):
+        raise DetectorError("give at least one known and one unknown score, and only finite ones")
+    return sides
 
 
 def _counts_by_level(known: ArrayLike, unknown: ArrayLike) -> Floats:
     """(2, levels): how many known and unknown rows have each score, from the highest down."""
-    sides = [np.asarray(side, np.float64).ravel() for side in (known, unknown)]
-    if not all(len(side) and np.isfinite(side).all() for side in sides):
-        raise DetectorError("give at least one known and one unknown score, and only finite ones")
+    sides = _checked_scores(known, unknown)
     levels, places = np.unique(-np.concatenate(sides), return_inverse=True)
     parts = np.split(places, [len(sides[0])])
     return np.array([np.bincount(part, minlength=len(levels)) for part in parts], np.float64)

@@ -1,6 +1,7 @@
 """How unusual a distance is for each class, by extreme value theory."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -47,17 +48,21 @@ class Weibulls:
 
 
 def _fit_weibull(sample: Floats) -> tuple[float, float]:
-    """Maximum-likelihood shape and scale, by the root of the profile likelihood's slope."""
-    from scipy.optimize import brentq
+    """Return the maximum-likelihood shape and scale, with the shape capped at LARGEST_SHAPE."""
+    from scipy.optimize import fmin
+    from scipy.stats import weibull_min
 
     largest = sample.max()
     if not largest > 0:
         raise DetectorError("a class's images are all the same: add different images")
     logs = np.log(np.maximum(sample / largest, 1e-12))
-
-    def slope(shape: float) -> float:
-        return float(1 / shape + logs.mean() - np.average(logs, weights=np.exp(shape * logs)))
-
-    # Equal distances have no finite optimum.
-    shape = LARGEST_SHAPE if slope(LARGEST_SHAPE) >= 0 else brentq(slope, 1e-3, LARGEST_SHAPE)
+    # Equal distances have no finite optimum, so they keep the cap.
+    shape = LARGEST_SHAPE
+    if (spread := logs.std()) > 1e-6:
+        # A power of a Weibull variable is Weibull too. Standardising the logarithms brings both
+        # parameters near 1, where the optimiser's absolute tolerance suits any sample.
+        standard = np.exp((logs - logs.mean()) / spread)
+        fit = weibull_min.fit(standard, 1, floc=0, scale=1, optimizer=partial(fmin, xtol=1e-6))
+        shape = min(shape, float(fit[0] / spread))
+    # This is the best scale for the shape, whether or not the shape was capped.
     return shape, float(largest * np.exp(shape * logs).mean() ** (1 / shape))

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from scipy.stats import binomtest, norm
+from scipy.stats import norm
 from sklearn import metrics
 
 from oodgate_detectors import DetectorError, roc_curve, separation, share
@@ -37,10 +37,12 @@ def test_a_few_images_without_mistakes_are_no_certainty():
     assert found.auroc.low < 0.8
 
 
-@pytest.mark.parametrize("hits", [0, 3, 10])
-def test_a_share_has_the_exact_interval(hits):
-    expected = (hits / 10, *binomtest(hits, 10).proportion_ci())
-    assert share(np.arange(10) < hits) == pytest.approx(expected)
+@pytest.mark.parametrize(
+    ("hits", "low", "high"), [(0, 0, 0.308497), (3, 0.066740, 0.652453), (10, 0.691503, 1)]
+)
+def test_a_share_has_the_exact_interval(hits, low, high):
+    expected = hits / 10, low, high
+    assert share(np.arange(10) < hits) == pytest.approx(expected, abs=1e-6)
 
 
 @pytest.mark.parametrize("unknown", [[], [np.nan]])
