@@ -73,7 +73,7 @@ class Detector(ABC):
         return self._in_blocks(self._score, features, logits)
 
     def held_out_scores(self, training: Training) -> Floats:
-        """Score each of `training.held_out_rows` with a fit that has not seen it."""
+        """Score each held-out row with a fit that has not seen it."""
 
         def score(split: HeldOutRows) -> Floats:
             whole = split.training is training

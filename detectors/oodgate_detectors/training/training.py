@@ -173,11 +173,6 @@ class Training:
             "held out", lambda: [HeldOutRows(self, rows[s::FOLD_COUNT]) for s in starts]
         )
 
-    @property
-    def held_out_rows(self) -> Ints:
-        """The places, in `validation` or else in `features`, of the rows that are held out."""
-        return gather(self.held_out, lambda split: split.rows.index)
-
     def without_classes(self, left_out: Ints, turn: int) -> tuple["Training", Rows, Rows]:
         """The sample less some classes and one fold; that fold's other rows; those classes'."""
         kept = np.setdiff1d(range(self.class_count), left_out)
