@@ -20,12 +20,17 @@ from oodgate_detectors.training.training import HeldOutRows, Training, gather
 
 Fit = TypeVar("Fit", bound=Callable[..., Any])
 
-# Keeps a block's distances to a bank of features within 200 MB.
+# Scoring this many rows at a time keeps their distances to stored features within 200 MB.
 SCORED_ROWS = 512
 
 
 def fitter(fit: Fit) -> Fit:
-    """Wrap a detector's `fit`: check its options, and note them and the shapes on the result."""
+    """Decorate a detector's `fit`, so that its options are checked and recorded on the result.
+
+    Args:
+        fit: The function to wrap, below `@classmethod`. Its keyword-only parameters are the
+            detector's options, and their annotations give the allowed values.
+    """
 
     @wraps(fit)
     def checked(cls: type["Detector"], training: Training, **given: Any) -> "Detector":
@@ -39,10 +44,18 @@ def fitter(fit: Fit) -> Fit:
 
 @dataclass(frozen=True, eq=False)
 class Detector(ABC):
-    """A fitted detector. `shape` is (K, d), and every other positional field is exported.
+    """A fitted detector, which gives higher scores to more familiar images.
 
-    In the formulas `h` is the feature, `u = h / |h|`, `l = W h + b` the logits, `p` their softmax
-    and `E` their logsumexp.
+    A subclass is a frozen dataclass. Its positional fields are exported as arrays under their own
+    names, so renaming a field changes the gate file. Throughout, n is the number of rows, d the
+    width of a feature and K the number of classes.
+
+    Attributes:
+        name: The detector's key in `DETECTORS`.
+        keeps_features: Whether the exported arrays hold features of single images.
+        learns_from_held_out: Whether `fit` also learns from the held-out rows.
+        options: The value of each option of `fit`.
+        shape: (K, d) of the training data.
     """
 
     name: ClassVar[str]
@@ -55,7 +68,14 @@ class Detector(ABC):
     @classmethod
     @abstractmethod
     def fit(cls, training: Training) -> Self:
-        """Options are keyword arguments. A detector that does not apply raises DetectorError."""
+        """Fit the detector. A subclass takes its options as keyword arguments.
+
+        Args:
+            training: The known images' features and labels.
+
+        Raises:
+            DetectorError: An option is wrong, or the detector does not apply to this data.
+        """
 
     @abstractmethod
     def _score(self, features: Floats, logits: Floats | None) -> Floats:
@@ -63,17 +83,32 @@ class Detector(ABC):
 
     @classmethod
     def check_options(cls, given: Mapping[str, Any]) -> dict[str, Any]:
+        """Return every option with its checked value, or with its default if it is not given.
+
+        Args:
+            given: Options by name. Numbers may be given as text, and None as "auto".
+        """
         return check_options(cls.name, cls.fit, given)
 
     def score(self, features: ArrayLike, logits: ArrayLike | None = None) -> Floats:
-        """One score for each row of (n, d) features, higher for the more familiar.
+        """Return one score for each row. A higher score means a more familiar image.
 
-        `logits` (n, K) are needed only by a detector that was fitted on logits without a head.
+        Args:
+            features: The (n, d) features to score.
+            logits: The (n, K) logits. They are needed only if the detector was fitted on logits
+                without a head.
         """
         return self._in_blocks(self._score, features, logits)
 
     def held_out_scores(self, training: Training) -> Floats:
-        """Score each held-out row with a fit that has not seen it."""
+        """Score each held-out row with a fit that has not seen it, keeping the rows' order.
+
+        The held-out rows are the validation rows if there are any, and otherwise the training rows,
+        of which large data gives only a sample.
+
+        Args:
+            training: The data that this detector was fitted on.
+        """
 
         def score(split: HeldOutRows) -> Floats:
             whole = split.training is training
@@ -83,18 +118,33 @@ class Detector(ABC):
         return gather(training.held_out, score)
 
     def score_rows(self, rows: Rows) -> Floats:
+        """Return one score for each row, as `score` does.
+
+        Args:
+            rows: The features to score, with their logits if the network gave any.
+        """
         return self.score(rows.features, rows.logits)
 
     def calibrate(self, training: Training) -> Calibration:
-        """Thresholds and p-values, from the training data that this detector was fitted on."""
+        """Return the calibration that turns this detector's scores into thresholds and p-values.
+
+        Args:
+            training: The data that this detector was fitted on.
+        """
         return Calibration(self.held_out_scores(training))
 
     def export(self) -> tuple[dict[str, Array], dict[str, Any]]:
-        """Named arrays for safetensors or NumPy, and options for JSON."""
+        """Return named arrays, for safetensors or NumPy, and the options, for JSON."""
         return flatten(self) | {"shape": np.array(self.shape)}, dict(self.options)
 
     @classmethod
     def rebuild(cls, arrays: Mapping[str, Array], options: Mapping[str, Any]) -> Self:
+        """Restore a detector from what `export` returned.
+
+        Args:
+            arrays: The exported arrays, by name.
+            options: The exported options.
+        """
         try:
             detector: Self = unflatten(cls, arrays)
             classes, width = arrays["shape"].tolist()
@@ -108,6 +158,7 @@ class Detector(ABC):
         features: ArrayLike,
         logits: ArrayLike | None,
     ) -> Floats:
+        """Check the shapes, and apply `compute` to a block of rows at a time to bound memory."""
         rows, (classes, width) = np.asarray(features), self.shape
         if rows.ndim != 2 or rows.shape[1] != width:
             raise DetectorError(f"features must have shape (n, {width}), not {rows.shape}")
@@ -143,6 +194,7 @@ class Detector(ABC):
 
     @classmethod
     def _require_activations(cls, training: Training) -> None:
+        """Refuse features whose negative entries weigh over half as much as the positive ones."""
         features = training.sample_of(SCORED_ROWS).features
         if -np.minimum(features, 0).sum() > np.maximum(features, 0).sum() / 2:
             raise DetectorError(
@@ -153,13 +205,22 @@ class Detector(ABC):
 
 @dataclass(frozen=True, eq=False)
 class LogitDetector(Detector):
-    """A detector that reads logits: those given, or else its head's."""
+    """A detector that reads logits. If the caller passes none, its head computes them.
+
+    Attributes:
+        head: The linear head, or None if the detector was fitted on logits without their weights.
+    """
 
     head: Head | None
 
     @classmethod
     @fitter
     def fit(cls, training: Training) -> Self:
+        """Keep the training data's head. There are no options.
+
+        Args:
+            training: The known images' features and labels.
+        """
         cls._require_classes(training)
         return cls(training.head)
 

@@ -32,12 +32,18 @@ class Space(NamedTuple):
     embed: Embed
 
     def distances(self, features: Array) -> Callable[[float], Floats]:
-        """The (n, K) squared distances under any shrinkage."""
+        """Return a function from a shrinkage to the features' (n, K) squared distances."""
         return partial(self.gaussians.distances, self.gaussians.project(self.embed(features)))
 
 
 class Choice(NamedTuple):
-    """A shrinkage, its showing if classes could be left out, and the worst `far` of any tried."""
+    """A chosen shrinkage.
+
+    Attributes:
+        shrinkage: The amount, from 0 to 1.
+        showing: Its result on left-out classes, or None if there were too few classes to try.
+        worst_far: The largest share of far rows that any of the tried amounts accepted.
+    """
 
     shrinkage: float
     showing: Showing | None
@@ -46,6 +52,14 @@ class Choice(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class DistanceDetector(Detector):
+    """A detector whose score is a function, `rule`, of the Mahalanobis distances to the classes.
+
+    Attributes:
+        unit: Whether features are scaled to length one first.
+        compares_classes: Whether the rule needs at least two classes.
+        metric: The class means and the precision matrix.
+    """
+
     unit: ClassVar[bool] = True
     compares_classes: ClassVar[bool] = False
 
@@ -54,11 +68,24 @@ class DistanceDetector(Detector):
     @classmethod
     @fitter
     def fit(cls, training: Training, *, shrinkage: Share | None = None) -> Self:
+        """Fit the class means and their shared covariance.
+
+        Args:
+            training: The known images' features and labels.
+            shrinkage: How far the covariance moves toward a multiple of the identity, from 0 to 1.
+                None takes `training.shrinkage`, or else chooses it by leaving classes out.
+        """
         shrinkage = cls.resolve_shrinkage(training, shrinkage)
         return cls(training.metric(shrinkage, unit=cls.unit), options={"shrinkage": shrinkage})
 
     @classmethod
     def resolve_shrinkage(cls, training: Training, shrinkage: float | None = None) -> float:
+        """Return the shrinkage that a fit will use.
+
+        Args:
+            training: The known images' features and labels.
+            shrinkage: The amount asked for. None takes `training.shrinkage`, or else chooses one.
+        """
         if cls.compares_classes:
             cls._require_classes(training)
         given = training.shrinkage if shrinkage is None else shrinkage
@@ -66,26 +93,43 @@ class DistanceDetector(Detector):
 
     @classmethod
     def space(cls, training: Training) -> Space:
+        """Return the Gaussians that this detector measures under, and its map of the features.
+
+        Args:
+            training: The known images' features and labels.
+        """
         return Space(training.gaussians(unit=cls.unit), partial(feature_rows, unit=cls.unit))
 
     @classmethod
     def rule_under(cls, training: Training) -> Callable[[float], Rule]:
-        """The rule under any shrinkage, so that trials can try each without a whole fit."""
+        """Return a function from a shrinkage to the rule, so that trials need no whole fit.
+
+        Args:
+            training: The known images' features and labels.
+        """
         return lambda _: cls.rule
 
     @staticmethod
     @abstractmethod
     def rule(distances: Floats) -> Floats:
-        """Scores from (n, K) squared distances."""
+        """Turn distances into one score for each row.
+
+        Args:
+            distances: The (n, K) squared distances to the class means.
+        """
 
     def _score(self, features: Floats, logits: Floats | None) -> Floats:
         return self.rule(self.metric.distances(features))
 
 
 def choose_shrinkages(training: Training, kinds: Sequence[type[DistanceDetector]]) -> list[Choice]:
-    """For each kind, the shrinkage that accepts the fewest left-out rows, and few far ones.
+    """Choose for each detector the shrinkage that accepts the fewest rows of left-out classes.
 
-    Kinds that are asked for together share the trials' fits.
+    An amount that accepts clearly more far rows than the strictest one is passed over.
+
+    Args:
+        training: The known images' features and labels.
+        kinds: The detector classes. Those that are passed together share the trials' fits.
     """
     whole = training.whole
     chosen: dict[type[DistanceDetector], Choice] = whole.remember("choices", dict)

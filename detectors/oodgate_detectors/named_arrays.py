@@ -1,4 +1,4 @@
-"""A frozen value as named arrays, and back. A field of a field is named `outer/inner`."""
+"""Converts dataclasses to named arrays and back. A nested field is named `outer/inner`."""
 
 from collections.abc import Mapping
 from dataclasses import fields, is_dataclass
@@ -11,7 +11,7 @@ from oodgate_detectors.stats.arrays import Array
 
 
 def flatten(value: Any, prefix: str = "") -> dict[str, Array]:
-    """Keyword-only fields are not arrays, and are left out."""
+    """Return a dataclass's fields as named arrays, without those that are keyword-only or None."""
     arrays: dict[str, Array] = {}
     for field in fields(value):
         part = getattr(value, field.name)
@@ -23,7 +23,7 @@ def flatten(value: Any, prefix: str = "") -> dict[str, Array]:
 
 
 def unflatten(kind: Any, arrays: Mapping[str, Array], prefix: str = "") -> Any:
-    """Raises KeyError for an array that is missing."""
+    """Build the dataclass `kind` from what `flatten` returned. A missing array raises KeyError."""
     hints, parts = get_type_hints(kind), list[Any]()
     for field in fields(kind):
         if field.kw_only:

@@ -8,6 +8,8 @@ from oodgate_detectors.errors import DetectorError
 
 
 class Between(NamedTuple):
+    """The lowest and highest value that a numeric option may take."""
+
     low: float
     high: float
 
@@ -23,7 +25,7 @@ def option_parameters(fit: Callable[..., Any]) -> dict[str, inspect.Parameter]:
 
 
 def check_options(name: str, fit: Callable[..., Any], given: Mapping[str, Any]) -> dict[str, Any]:
-    """Every option, given or default, as its own type. Numbers may come as text."""
+    """Return every option of `fit`, converted to its type, with defaults for those not given."""
     parameters = option_parameters(fit)
     if foreign := sorted(given.keys() - parameters.keys()):
         choices = f"its options are {', '.join(parameters)}" if parameters else "it has none"
@@ -35,7 +37,10 @@ def check_options(name: str, fit: Callable[..., Any], given: Mapping[str, Any]) 
 
 
 def check_value(subject: str, value: Any, hint: Any) -> Any:
-    """`hint` is a Literal, or a number with a `Between` that may also be None, for `auto`."""
+    """Convert a value to the type `hint`, or raise a DetectorError that names `subject`.
+
+    `hint` is a Literal, or a number annotated with `Between`. If it allows None, "auto" means None.
+    """
     if get_origin(hint) is Literal:
         if value not in get_args(hint):
             raise DetectorError(f"{subject} must be {' or '.join(get_args(hint))}, not {value!r}")

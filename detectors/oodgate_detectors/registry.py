@@ -55,6 +55,14 @@ DETECTORS: Mapping[str, type[Detector]] = {kind.name: kind for kind in _CLASSES}
 
 
 def detector_named(name: str) -> type[Detector]:
+    """Return the detector class with this name.
+
+    Args:
+        name: A key of `DETECTORS`, such as "mahalanobis++".
+
+    Raises:
+        DetectorError: No detector has this name. The message lists those that exist.
+    """
     if name not in DETECTORS:
         raise DetectorError(f"there is no detector {name!r}: choose from {', '.join(DETECTORS)}")
     return DETECTORS[name]

@@ -14,7 +14,15 @@ CANDIDATES: tuple[type[DistanceDetector], ...] = (MahalanobisPlusPlus, Contrast,
 
 
 def choose_detector(training: Training) -> type[DistanceDetector]:
-    """The candidate that accepts the fewest left-out rows; Mahalanobis++ under four classes."""
+    """Return the candidate detector that accepts the fewest rows of left-out classes.
+
+    The candidates are Mahalanobis++, contrast and margin. With fewer than four classes none can be
+    left out, and the answer is Mahalanobis++.
+
+    Args:
+        training: The known images' features and labels. A candidate that accepts too many of its
+            `far` rows is passed over.
+    """
     choices = choose_shrinkages(training, CANDIDATES)
     # What Mahalanobis++ itself can accept may be no fault: a flat blue is much like open sea.
     tolerated = choices[0].worst_far + FAR_SLACK
@@ -27,7 +35,16 @@ def choose_detector(training: Training) -> type[DistanceDetector]:
 
 
 def foresee(kind: type[Detector], training: Training, **options: object) -> Showing | None:
-    """How a detector does on known classes that are left out in turn, if it can be tried so."""
+    """Estimate how a detector will do on unknown classes, by leaving known ones out in turn.
+
+    Args:
+        kind: The detector class to try.
+        training: The known images' features and labels.
+        **options: Options for the detector's `fit`.
+
+    Returns:
+        The pooled result, or None if there are too few classes or rows to try this detector.
+    """
     if issubclass(kind, DistanceDetector):
         (choice,) = choose_shrinkages(training, [kind])
         if options.get("shrinkage") in (None, choice.shrinkage):

@@ -13,7 +13,13 @@ from oodgate_detectors.training.training import Training
 
 @dataclass(frozen=True, eq=False)
 class Cosine(Detector):
-    """`max cos(h, m_c)`, where `m_c` is the mean of `h` over class c."""
+    """The cosine similarity to the nearest class mean.
+
+    The score is `max_c cos(h, m_c)`, where `h` is the feature and `m_c` is its mean over class c.
+
+    It is a baseline in Müller and Hein, "Mahalanobis++: Improving OOD Detection via Feature
+    Normalization", ICML 2025.
+    """
 
     name = "cosine"
 
@@ -22,6 +28,11 @@ class Cosine(Detector):
     @classmethod
     @fitter
     def fit(cls, training: Training) -> Self:
+        """Compute the class means. There are no options.
+
+        Args:
+            training: The known images' features and labels.
+        """
         return cls(training.moments(unit=False).means)
 
     def _score(self, features: Floats, logits: Floats | None) -> Floats:
@@ -30,13 +41,25 @@ class Cosine(Detector):
 
 @dataclass(frozen=True, eq=False)
 class Mcm(Cosine):
-    """The largest entry of the softmax of `cos(h, m_c)`."""
+    """Maximum concept matching, with class means in place of the paper's text embeddings.
+
+    The score is the largest entry of the softmax over classes of `cos(h, m_c)`, where `h` is the
+    feature and `m_c` is its mean over class c.
+
+    Ming et al., "Delving into Out-of-Distribution Detection with Vision-Language Representations",
+    NeurIPS 2022.
+    """
 
     name = "mcm"
 
     @classmethod
     @fitter
     def fit(cls, training: Training) -> Self:
+        """Compute the class means. There are no options.
+
+        Args:
+            training: The known images' features and labels, in at least two classes.
+        """
         cls._require_classes(training)
         return super().fit(training)
 
@@ -46,11 +69,23 @@ class Mcm(Cosine):
 
 @dataclass(frozen=True, eq=False)
 class Ssc(Mcm):
-    """The largest entry of the softmax of `cos(h, w_c)`, where `w_c` is a row of `W`."""
+    """The softmax of scaled cosines: how clearly the feature points along one class's weights.
+
+    The score is the largest entry of the softmax over classes of `cos(h, w_c)`, where `h` is the
+    feature and `w_c` is the head's weight vector for class c. The scale is fixed at 1.
+
+    Techapanurak, Suganuma and Okatani, "Hyperparameter-Free Out-of-Distribution Detection Using
+    Cosine Similarity", ACCV 2020.
+    """
 
     name = "ssc"
 
     @classmethod
     @fitter
     def fit(cls, training: Training) -> Self:
+        """Keep the head's weights. There are no options.
+
+        Args:
+            training: The known images' features and labels.
+        """
         return cls(cls._linear_head(training).weight)

@@ -14,7 +14,14 @@ from oodgate_detectors.training.training import Training
 
 @dataclass(frozen=True, eq=False)
 class Fdbd(Detector):
-    """The sum over classes of `|l_c - l_top| / |w_c - w_top|`, over `|h - mean|`."""
+    """fDBD: how far the feature lies from the classifier's decision boundaries.
+
+    The score is `sum_c (|l_t - l_c| / |w_t - w_c|) / |h - m|`, over the classes c other than the
+    predicted class t. Here `h` is the head's input, `m` is its mean over the known images, and
+    `l_c` and `w_c` are the logit and the weight vector of class c.
+
+    Liu and Qin, "Fast Decision Boundary based Out-of-Distribution Detector", ICML 2024.
+    """
 
     name = "fdbd"
 
@@ -24,6 +31,11 @@ class Fdbd(Detector):
     @classmethod
     @fitter
     def fit(cls, training: Training) -> Self:
+        """Keep the head, and compute the mean of its inputs. There are no options.
+
+        Args:
+            training: The known images' features and labels.
+        """
         head = cls._linear_head(training)
         means = training.moments(unit=head.unit).means
         return cls(head, np.average(means, axis=0, weights=training.counts))

@@ -18,13 +18,21 @@ from oodgate_detectors.training.training import HeldOutRows, Training, gather
 
 FEWEST_OUTLIERS = 10
 TOP_CLASSES = 3
-# With fewer, a fold's distances are too unlike the whole fit's to learn from.
+# With fewer images in a class, a fold's distances are too unlike the whole fit's to learn from.
 FEWEST_PER_CLASS = 5
 
 
 @dataclass(frozen=True, eq=False)
 class Learned(LogitDetector):
-    """A perceptron's log odds, from `p`. It learns from held-out known images and from outliers."""
+    """The learned gate: a small classifier of known against unknown, on the class probabilities.
+
+    The score is `f(p)`, the log odds that the image is known. Here `p` is the softmax of the
+    logits, and `f` is a perceptron with two ReLU hidden layers, trained on held-out known images
+    and on sample unknown ones. It can fail on unknowns that are unlike those samples.
+
+    The design follows a description of such a classifier whose author reports 80% accuracy for
+    CIFAR-10 against Tiny ImageNet. No paper is known for it.
+    """
 
     name = "learned"
     learns_from_held_out = True
@@ -34,6 +42,11 @@ class Learned(LogitDetector):
     @classmethod
     @fitter
     def fit(cls, training: Training) -> Self:
+        """Train the perceptron. There are no options.
+
+        Args:
+            training: The known images' features and labels, with at least 10 `outliers`.
+        """
         cls._require_classes(training)
         if not training.outliers or len(training.outliers) < FEWEST_OUTLIERS:
             raise DetectorError(
@@ -45,7 +58,11 @@ class Learned(LogitDetector):
         return replace(cls._without_perceptron(training), perceptron=perceptron)
 
     def held_out_scores(self, training: Training) -> Floats:
-        """Each fold's inputs come from a fit without it, and so does the perceptron."""
+        """Score each fold with inputs and a perceptron that were both fitted without it.
+
+        Args:
+            training: The data that this detector was fitted on.
+        """
         known, unknown = self._examples(training)
         places = {id(split): place for place, split in enumerate(training.held_out)}
 
@@ -58,12 +75,12 @@ class Learned(LogitDetector):
 
     @classmethod
     def _without_perceptron(cls, training: Training) -> Self:
-        """All but the perceptron."""
+        """Fit only the parts that compute the perceptron's inputs."""
         return cls(training.head, None)
 
     @classmethod
     def _examples(cls, training: Training) -> tuple[list[Floats], Floats]:
-        """The inputs of each fold's known rows, and of the outliers."""
+        """Return the perceptron's inputs for each fold's known rows, and for the outliers."""
 
         def inputs(data: Training, *parts: Rows) -> list[Floats]:
             rows = Rows.join(parts)
@@ -75,7 +92,8 @@ class Learned(LogitDetector):
         def compute() -> tuple[list[Floats], Floats]:
             assert training.outliers
             outliers, splits = training.outliers, training.held_out
-            # Both sides go through the same fits, or it would learn to tell the fits apart.
+            # Known rows and outliers go through the same fits. Otherwise the perceptron would
+            # learn to tell the fits apart.
             pairs = (inputs(*split, outliers[n :: len(splits)]) for n, split in enumerate(splits))
             known, unknown = zip(*pairs, strict=True)
             return list(known), np.concatenate(unknown)
@@ -93,10 +111,14 @@ class Learned(LogitDetector):
 
 @dataclass(frozen=True, eq=False)
 class LearnedPlus(Learned):
-    """A perceptron's log odds, from the top three of `p` and four scores.
+    """The learned gate, with other detectors' scores among its inputs.
 
-    They are Mahalanobis++, contrast, margin and energy. No input says which class is on top, so
-    it cannot learn that the sample unknowns happen to resemble one.
+    The score is `f(x)`, the log odds that the image is known, where `f` is a perceptron trained as
+    in `Learned`. `x` holds the three largest class probabilities, the logarithm of the smallest
+    Mahalanobis++ distance, and the contrast, margin and energy scores. No input says which class is
+    on top, so it cannot learn that the sample unknowns happen to resemble one class.
+
+    This detector is oodgate's own, and has no paper.
     """
 
     name = "learned+"

@@ -16,19 +16,40 @@ from oodgate_detectors.training.training import HeldOutRows, Training, gather
 
 @dataclass(frozen=True, eq=False)
 class MahalanobisPlusPlus(DistanceDetector):
-    """`-min_c (u - m_c)' P (u - m_c)`. Shrinkage 0 is the paper's estimator."""
+    """Mahalanobis++: the distance to the nearest class, after scaling features to length one.
+
+    The score is `-min_c (u - m_c)' P (u - m_c)`. Here `u` is the feature at length one, `m_c` is
+    the mean of `u` over class c, and `P` is the pseudo-inverse of the shrunk within-class
+    covariance that all classes share. A shrinkage of 0 gives the paper's estimator.
+
+    Müller and Hein, "Mahalanobis++: Improving OOD Detection via Feature Normalization", ICML 2025.
+    """
 
     name = "mahalanobis++"
 
     @staticmethod
     def rule(distances: Floats) -> Floats:
+        """Return minus each row's smallest distance.
+
+        Args:
+            distances: The (n, K) squared distances to the class means.
+        """
         return np.asarray(-distances.min(axis=1))
 
     def held_out_scores(self, training: Training) -> Floats:
+        """Score each held-out row with a fit that has not seen it, corrected for that fit's size.
+
+        Args:
+            training: The data that this detector was fitted on.
+        """
         return gather(training.held_out, lambda split: self.rule(self.distances_of(split)))
 
     def distances_of(self, split: HeldOutRows) -> Floats:
-        """The held-out rows' (n, K) squared distances, on the scale of a fit to all the data."""
+        """Return held-out rows' (n, K) squared distances, on the scale of a fit to all the data.
+
+        Args:
+            split: The held-out rows, and the training data without them.
+        """
         training, rows = split
         distances = self.space(training).distances(rows.features)(self.options["shrinkage"])
         return distances * (inflation(training.whole.counts) / inflation(training.counts))
@@ -36,7 +57,15 @@ class MahalanobisPlusPlus(DistanceDetector):
 
 @dataclass(frozen=True, eq=False)
 class Mahalanobis(MahalanobisPlusPlus):
-    """`-min_c (h - m_c)' P (h - m_c)`, on features of their own length."""
+    """The Mahalanobis distance to the nearest class, on features as they are.
+
+    The score is `-min_c (h - m_c)' P (h - m_c)`. Here `h` is the feature, `m_c` is the mean of `h`
+    over class c, and `P` is the pseudo-inverse of the shrunk within-class covariance that all
+    classes share.
+
+    Lee, Lee, Lee and Shin, "A Simple Unified Framework for Detecting Out-of-Distribution Samples
+    and Adversarial Attacks", NeurIPS 2018.
+    """
 
     name = "mahalanobis"
     unit = False
@@ -44,9 +73,15 @@ class Mahalanobis(MahalanobisPlusPlus):
 
 @dataclass(frozen=True, eq=False)
 class RelativeMahalanobis(Detector):
-    """`d_0 - min d_c`, where `d_0` is the distance under one Gaussian over all images.
+    """Relative Mahalanobis: how much nearer an image is to one class than to the data as a whole.
 
-    Both covariances get the same ridge. Shrunk separately, they invert the score on few classes.
+    The score is `d_0 - min_c d_c`. Here `d_c` is the feature's squared Mahalanobis distance to the
+    mean of class c, under the shared within-class covariance, and `d_0` is its squared distance
+    under one Gaussian over all images. Both covariances get the same ridge, because shrinking them
+    separately inverts the score when there are few classes.
+
+    Ren et al., "A Simple Fix to Mahalanobis Distance for Improving Near-OOD Detection", arXiv
+    2106.09022, 2021.
     """
 
     name = "relative-mahalanobis"
@@ -58,6 +93,13 @@ class RelativeMahalanobis(Detector):
     @classmethod
     @fitter
     def fit(cls, training: Training, *, shrinkage: Share | None = None) -> Self:
+        """Fit the class Gaussians, and one Gaussian over all images.
+
+        Args:
+            training: The known images' features and labels.
+            shrinkage: How far the covariance moves toward a multiple of the identity, from 0 to 1.
+                None takes `training.shrinkage`, or else chooses it by leaving classes out.
+        """
         cls._require_classes(training)
         unit, shrinkage = cls.base.unit, cls.base.resolve_shrinkage(training, shrinkage)
         gaussians = training.gaussians(unit=unit)
@@ -79,7 +121,14 @@ class RelativeMahalanobis(Detector):
 
 @dataclass(frozen=True, eq=False)
 class RelativeMahalanobisPlusPlus(RelativeMahalanobis):
-    """`d_0 - min d_c`, on `u`."""
+    """Relative Mahalanobis++: relative Mahalanobis, after scaling features to length one.
+
+    The score is `d_0 - min_c d_c`. Here `d_c` is the unit-length feature's squared Mahalanobis
+    distance to the mean of class c, and `d_0` is its squared distance under one Gaussian over all
+    images.
+
+    Müller and Hein, "Mahalanobis++: Improving OOD Detection via Feature Normalization", ICML 2025.
+    """
 
     name = "relative-mahalanobis++"
     base = MahalanobisPlusPlus

@@ -15,15 +15,22 @@ from oodgate_detectors.stats.distance import Metric
 from oodgate_detectors.training.fold import Fold, gaussians_of
 from oodgate_detectors.training.training import Training
 
-# A trial, which tries every shrinkage, makes do with fewer than a fit.
+# How many rows estimate the typical margins. A trial tries every shrinkage, so it uses fewer.
 TYPICAL_ROWS, TRIAL_TYPICAL_ROWS = 20_000, 2000
-# A class that the others all but hide would otherwise magnify every image's margin.
+# A typical margin is at least this share of the median one. Otherwise a class that overlaps the
+# others would have one near 0, and dividing by it would magnify every image's score.
 LEAST_TYPICAL_SHARE = 0.4
 
 
 @dataclass(frozen=True, eq=False)
 class Contrast(DistanceDetector):
-    """`-min d_c` over the mean of the other `d_c`, which are Mahalanobis++'s distances."""
+    """Contrast: the distance to the nearest class, relative to the distances to the others.
+
+    The score is `-min_c d_c / mean(d_j for j != c)`, where `d_c` is the squared Mahalanobis
+    distance from the unit-length feature to the mean of class c, as in Mahalanobis++.
+
+    This detector is oodgate's own, and has no paper.
+    """
 
     name = "contrast"
     compares_classes = True
@@ -34,17 +41,22 @@ class Contrast(DistanceDetector):
 
 
 def ratios(distances: Floats) -> Floats:
-    """Each of (n, K) distances over the mean of the others in its row."""
+    """Divide each of the (n, K) distances by the mean of the others in its row."""
     others = (distances.sum(axis=1, keepdims=True) - distances) / (distances.shape[1] - 1)
     return np.asarray(distances / np.maximum(others, EPSILON))
 
 
 @dataclass(frozen=True, eq=False)
 class Margin(DistanceDetector):
-    """`max g_c / t_c`, which is near 1 for a typical image and near 0 for a strange one.
+    """Margin: how clearly an image belongs to one class, compared with that class's own images.
 
-    `g_c = 1 - d_c / (mean of the other d)`, and `t_c` is what fresh images of class c give.
-    The distances are Mahalanobis++'s on `u - centre`, where `centre` is the mean of the `m_c`.
+    The score is `max_c g_c / t_c`, which is near 1 for a typical image and near 0 for a strange
+    one. Here `g_c = 1 - d_c / mean(d_j for j != c)`, and `t_c` is the mean `g_c` expected of fresh
+    images of class c. `d_c` is the squared Mahalanobis++ distance to class c, fitted and measured
+    on `u - centre`, where `u` is the feature at length one and `centre` is the mean of its class
+    means.
+
+    This detector is oodgate's own, and has no paper.
     """
 
     name = "margin"
@@ -56,6 +68,13 @@ class Margin(DistanceDetector):
     @classmethod
     @fitter
     def fit(cls, training: Training, *, shrinkage: Share | None = None) -> Self:
+        """Fit the Gaussians of the centred features, and each class's typical margin.
+
+        Args:
+            training: The known images' features and labels.
+            shrinkage: How far the covariance moves toward a multiple of the identity, from 0 to 1.
+                None takes `training.shrinkage`, or else chooses it by leaving classes out.
+        """
         shrinkage = cls.resolve_shrinkage(training, shrinkage)
         gaussians = cls.space(training).gaussians
         return cls(
@@ -85,6 +104,7 @@ class Margin(DistanceDetector):
 
     @classmethod
     def _typical_by_shrinkage(cls, training: Training, most: int) -> Callable[[float], Floats]:
+        """Return a function from a shrinkage to each class's `t_c`, from about `most` rows."""
         rows = training.sample_of(most)
         distances = cls.space(training).distances(rows.features)
 
@@ -109,4 +129,5 @@ def _centre(training: Training) -> Floats:
 
 
 def _centred(centre: Floats, features: Array) -> Floats:
+    """Scale features to length one, subtract the centre, and scale them to length one again."""
     return feature_rows(feature_rows(features, unit=True) - centre, unit=True)

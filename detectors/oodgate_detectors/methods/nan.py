@@ -12,13 +12,24 @@ from oodgate_detectors.training.training import Training
 
 @dataclass(frozen=True, eq=False)
 class Nan(Detector):
-    """The L1 norm of `h`, over its count of non-zero entries."""
+    """The negative-aware norm: the mean size of the activations that are not zero.
+
+    The score is `sum_i |h_i|` divided by the number of non-zero `h_i`, where `h` is the feature.
+
+    Park, Chai, Yoon and Teoh, "Understanding the Feature Norm for Out-of-Distribution Detection",
+    ICCV 2023.
+    """
 
     name = "nan"
 
     @classmethod
     @fitter
     def fit(cls, training: Training) -> Self:
+        """Check that the features follow a ReLU. There are no options.
+
+        Args:
+            training: The known images' features and labels.
+        """
         cls._require_activations(training)
         return cls()
 

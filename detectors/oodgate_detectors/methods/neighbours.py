@@ -20,7 +20,13 @@ IMAGES_PER_NEIGHBOUR = 1281
 
 @dataclass(frozen=True, eq=False)
 class Knn(Detector):
-    """Minus the squared distance from `u` to its `k`-th neighbour among the sampled images."""
+    """Deep nearest neighbours: the distance to the k-th nearest known image.
+
+    The score is `-|u - u_k|^2`, where `u` is the feature at length one and `u_k` is its k-th
+    nearest neighbour among the known images' features, also at length one.
+
+    Sun, Ming, Zhu and Li, "Out-of-Distribution Detection with Deep Nearest Neighbors", ICML 2022.
+    """
 
     name = "knn"
     keeps_features = True
@@ -30,6 +36,13 @@ class Knn(Detector):
     @classmethod
     @fitter
     def fit(cls, training: Training, *, k: Count | None = None) -> Self:
+        """Store the known images' features, or a sample of about 50,000 of them.
+
+        Args:
+            training: The known images' features and labels.
+            k: Which neighbour is measured. None takes the number of stored images divided by 1,281
+                and rounded up, which is the paper's ratio.
+        """
         bank = feature_rows(training.sample.features, unit=True)
         if k and k > len(bank):
             raise DetectorError(f"knn's k is {k}, and a fit has only {len(bank)} images")
@@ -47,9 +60,12 @@ class Knn(Detector):
 
 @dataclass(frozen=True, eq=False)
 class NnGuide(LogitDetector):
-    """`E` times the mean of the `k` largest `E_i cos(h, h_i)` over a `bank` of images.
+    """Nearest-neighbour guidance: the energy score, weighted by likeness to confident images.
 
-    The default bank is as large as the paper's 1% of ImageNet.
+    The score is `E` times the mean of the k largest `E_i cos(h, h_i)`. Here `h` is the feature and
+    `E` the logsumexp of its logits, and `h_i` and `E_i` are the same for each stored known image.
+
+    Park, Jung and Teoh, "Nearest Neighbor Guidance for Out-of-Distribution Detection", ICCV 2023.
     """
 
     name = "nnguide"
@@ -60,6 +76,13 @@ class NnGuide(LogitDetector):
     @classmethod
     @fitter
     def fit(cls, training: Training, *, k: Count = 10, bank: Count = 12_800) -> Self:
+        """Store a sample of the known images' features, each scaled by its energy score.
+
+        Args:
+            training: The known images' features and labels.
+            k: How many neighbours are averaged.
+            bank: About how many images are stored. The default is the paper's 1% of ImageNet.
+        """
         cls._require_classes(training)
         rows = training.sample_of(bank)
         guides = feature_rows(rows.features, unit=True) * energy(training.logits(rows))[:, None]

@@ -30,16 +30,15 @@ EUCLIDEAN_DIVISOR = 200
 
 @dataclass(frozen=True, eq=False)
 class OpenMax(LogitDetector):
-    """Moves a share `a_c w_c` of each class to an unknown class, and scores what is left.
+    """OpenMax: moves probability to an unknown class when an image is far from the known ones.
 
-    `w_c` is the CDF, at the `distance` to class c's centroid in an `embedding`, of a Weibull on
-    the `tail` largest held-out ones. With `alpha`, `a_c` falls from 1 to 0 over that many top
-    classes in a `ranking`. Without, it is 1 for all: an image unlike every class has flat
-    probabilities, and would keep most of them. `weighting="logits"` is the paper's form, which
-    inverts where logits are negative.
+    By default the score is `sum_c p_c (1 - a_c w_c)`, the probability that the known classes keep.
+    Here `p` is the softmax of the logits. `w_c` is a Weibull CDF at the image's distance to the
+    centroid of class c, fitted to the largest such distances among the class's held-out images.
+    `a_c` is a weight for the class's rank, and is 1 unless the option `alpha` is set.
 
-    The `features` embedding may be any array, such as an earlier layer, if logits come with it.
-    With `rule="top"` the score is the top known probability, less 1 where the unknown class wins.
+    Bendale and Boult, "Towards Open Set Deep Networks", CVPR 2016. The paper's form is
+    `embedding="logits", distance="eucos", tail=20, alpha=10, weighting="logits", rule="top"`.
     """
 
     name = "openmax"
@@ -63,22 +62,60 @@ class OpenMax(LogitDetector):
         weighting: Literal["probabilities", "logits"] = "probabilities",
         rule: Literal["known", "top"] = "known",
     ) -> Self:
+        """Fit each class's centroid and Weibull.
+
+        Args:
+            training: The known images' features and labels.
+            embedding: Where distances are measured: in Mahalanobis++'s "whitened" space, among the
+                "features", or among the "logits". The features may be any array, such as an earlier
+                layer, if logits are given with them.
+            distance: "euclidean", "cosine", or "eucos", which is Euclidean / 200 + cosine.
+            tail: How many of a class's largest distances its Weibull is fitted to. None takes a
+                quarter of them, but from 5 to 20.
+            alpha: How many top classes are revised, with `a_c = (alpha + 1 - rank) / alpha`. None
+                revises every class fully, since an image unlike every class has flat probabilities
+                and would otherwise keep most of them.
+            ranking: Whether `alpha` ranks the classes by "logit" or by the nearest "centroid".
+            weighting: Whether "probabilities" or "logits" are moved to the unknown class. Moving
+                logits inverts the score where they are negative.
+            rule: "known" scores all the probability that the known classes keep. "top" scores the
+                largest known probability, minus 1 if the unknown class is more probable.
+        """
         located = cls._without_weibulls(training, {"embedding": embedding, "distance": distance})
         tails = [located._own_distances(training, split) for split in training.held_out]
         return located._with_weibulls(tails, tail)
 
     def probabilities(self, features: ArrayLike, logits: ArrayLike | None = None) -> Floats:
-        """(n, K + 1), with the unknown class last."""
+        """Return the (n, K + 1) probabilities, with the unknown class last.
+
+        Args:
+            features: The (n, d) features to score.
+            logits: The (n, K) logits. They are needed only if the detector was fitted on logits
+                without a head.
+        """
         return self._in_blocks(self._probabilities, features, logits)
 
     def accepts(
         self, features: ArrayLike, logits: ArrayLike | None = None, *, threshold: float
     ) -> NDArray[np.bool_]:
-        """The paper's rule: not where the unknown class wins, or all are under `threshold`."""
+        """Return whether each row is accepted by the paper's rule.
+
+        A row is rejected if the unknown class wins, or if no known class reaches the threshold.
+
+        Args:
+            features: The (n, d) features to score.
+            logits: The (n, K) logits. They are needed only if the detector was fitted on logits
+                without a head.
+            threshold: The probability that the top known class must reach.
+        """
         return _top_unless_unknown(self.probabilities(features, logits)) >= max(threshold, 0)
 
     def held_out_scores(self, training: Training) -> Floats:
-        """Each fold is scored by centroids and by tails that come from the others."""
+        """Score each fold with centroids and Weibulls that were fitted on the other folds.
+
+        Args:
+            training: The data that this detector was fitted on.
+        """
         splits = training.held_out
         tails = {id(split): self._own_distances(training, split) for split in splits}
 
@@ -91,7 +128,7 @@ class OpenMax(LogitDetector):
 
     @classmethod
     def _without_weibulls(cls, training: Training, options: Mapping[str, Any]) -> Self:
-        """All but the Weibulls."""
+        """Fit only the centroids. A class with no rightly classified row uses all of its rows."""
         if options["embedding"] == "whitened":
             metric = training.metric(MahalanobisPlusPlus.resolve_shrinkage(training))
             return cls(training.head, metric, metric.whitened_means, None, options=options)

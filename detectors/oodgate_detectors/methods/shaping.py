@@ -16,7 +16,14 @@ from oodgate_detectors.training.training import Training
 
 @dataclass(frozen=True, eq=False)
 class React(Detector):
-    """The energy of `min(h, t)`, where `t` is a `quantile` of all activations."""
+    """ReAct: the energy score after clipping unusually large activations.
+
+    The score is `logsumexp(W min(h, t) + b)`. Here `h` is the head's input, `W` and `b` are its
+    weight and bias, and `t` is a quantile of all the known images' activations.
+
+    Sun, Guo and Li, "ReAct: Out-of-distribution Detection With Rectified Activations", NeurIPS
+    2021.
+    """
 
     name = "react"
 
@@ -26,6 +33,12 @@ class React(Detector):
     @classmethod
     @fitter
     def fit(cls, training: Training, *, quantile: Share = 0.99) -> Self:
+        """Find the value at which activations are clipped.
+
+        Args:
+            training: The known images' features and labels.
+            quantile: The share of the known images' activations that stay unclipped.
+        """
         head = cls._linear_head(training)
         return cls(head, float(np.quantile(head.inputs(training.sample.features), quantile)))
 
@@ -35,9 +48,14 @@ class React(Detector):
 
 @dataclass(frozen=True, eq=False)
 class AshS(Detector):
-    """The energy once `h`'s entries above a `percentile` are times `exp(s1 / s2)`, the rest 0.
+    """ASH-S: the energy score after keeping only the largest activations, and scaling them up.
 
-    `s1` is the sum of all entries, and `s2` of those top ones.
+    The score is `logsumexp(W x + b)`, where `W` and `b` are the head's weight and bias. `x` is the
+    head's input with its entries above a percentile multiplied by `exp(s1 / s2)`, and the rest set
+    to 0. `s1` is the sum of all entries, and `s2` is the sum of those above the percentile.
+
+    Djurisic, Bozanic, Ashok and Liu, "Extremely Simple Activation Shaping for Out-of-Distribution
+    Detection", ICLR 2023.
     """
 
     name = "ash-s"
@@ -47,6 +65,12 @@ class AshS(Detector):
     @classmethod
     @fitter
     def fit(cls, training: Training, *, percentile: Percentile = 90) -> Self:
+        """Keep the head, after checking that the features follow a ReLU.
+
+        Args:
+            training: The known images' features and labels.
+            percentile: The percentage of each feature's entries that are set to 0.
+        """
         return cls._on_activations(training)
 
     @classmethod
@@ -68,19 +92,33 @@ class AshS(Detector):
     @staticmethod
     def _gain(inputs: Floats, top: NDArray[np.bool_]) -> Floats:
         ratio = inputs.sum(axis=1) / np.maximum(inputs.sum(axis=1, where=top), EPSILON)
-        # Only a percentile near 100 comes this far, and would overflow.
+        # The cap prevents an overflow, which only a percentile near 100 could cause.
         return np.asarray(np.exp(np.minimum(ratio, 500)))[:, None]
 
 
 @dataclass(frozen=True, eq=False)
 class AshB(AshS):
-    """The energy once `h`'s entries above a `percentile` share its sum equally, the rest 0."""
+    """ASH-B: the energy score after keeping only the largest activations, and making them equal.
+
+    The score is `logsumexp(W x + b)`, where `W` and `b` are the head's weight and bias. `x` is the
+    head's input with its k entries above a percentile set to `s / k`, and the rest set to 0. `s` is
+    the sum of all entries.
+
+    Djurisic, Bozanic, Ashok and Liu, "Extremely Simple Activation Shaping for Out-of-Distribution
+    Detection", ICLR 2023.
+    """
 
     name = "ash-b"
 
     @classmethod
     @fitter
     def fit(cls, training: Training, *, percentile: Percentile = 65) -> Self:
+        """Keep the head, after checking that the features follow a ReLU.
+
+        Args:
+            training: The known images' features and labels.
+            percentile: The percentage of each feature's entries that are set to 0.
+        """
         return cls._on_activations(training)
 
     def _reshape(self, inputs: Floats, top: NDArray[np.bool_]) -> Floats:
@@ -89,13 +127,27 @@ class AshB(AshS):
 
 @dataclass(frozen=True, eq=False)
 class Scale(AshS):
-    """The energy once all of `h` is times ASH-S's `exp(s1 / s2)`."""
+    """SCALE: the energy score after scaling all activations by ASH-S's factor, and dropping none.
+
+    The score is `logsumexp(W h exp(s1 / s2) + b)`. Here `h` is the head's input, `W` and `b` are
+    its weight and bias, `s1` is the sum of `h`, and `s2` is the sum of its entries above a
+    percentile.
+
+    Xu, Chen, Franchi and Yao, "Scaling for Training Time and Post-hoc Out-of-distribution Detection
+    Enhancement", ICLR 2024.
+    """
 
     name = "scale"
 
     @classmethod
     @fitter
     def fit(cls, training: Training, *, percentile: Percentile = 85) -> Self:
+        """Keep the head, after checking that the features follow a ReLU.
+
+        Args:
+            training: The known images' features and labels.
+            percentile: The percentage of each feature's entries that are left out of `s2`.
+        """
         return cls._on_activations(training)
 
     def _reshape(self, inputs: Floats, top: NDArray[np.bool_]) -> Floats:

@@ -23,10 +23,14 @@ from oodgate_detectors.training.training import Training
 
 @dataclass(frozen=True, eq=False)
 class Vim(Detector):
-    """`E - a r`, where `r` is the norm of `h - o` outside its top `dimensions` eigenvectors.
+    """Virtual-logit matching: the energy score, less a penalty for leaving the known subspace.
 
-    `o = -pinv(W) b`, and `a` is the mean top logit over the mean `r`. `dimensions` is the paper's
-    for the width, but at most half the number of images.
+    The score is `logsumexp(W h + b) - a r`. Here `h` is the head's input, and `W` and `b` are its
+    weight and bias. `r` is the norm of the part of `h - o` that lies outside the known images' top
+    principal axes about the origin `o = -pinv(W) b`. `a` is the known images' mean top logit
+    divided by their mean `r`.
+
+    Wang, Li, Feng and Zhang, "ViM: Out-Of-Distribution with Virtual-logit Matching", CVPR 2022.
     """
 
     name = "vim"
@@ -39,6 +43,14 @@ class Vim(Detector):
     @classmethod
     @fitter
     def fit(cls, training: Training, *, dimensions: Count | None = None) -> Self:
+        """Find the principal axes, and the weight of the penalty.
+
+        Args:
+            training: The known images' features and labels.
+            dimensions: How many principal axes are kept. None takes 1,000 for features at least
+                2,048 wide, 512 for those at least 768 wide, and otherwise half the width, but never
+                more than half the number of images.
+        """
         head, width = cls._linear_head(training), training.width
         inputs = head.inputs(training.sample.features)
         origin = -np.linalg.pinv(head.weight, rtol=1e-10) @ head.bias
@@ -66,9 +78,13 @@ def _residuals(rows: Floats, axes: Floats) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class Neco(LogitDetector):
-    """`max l` times the share of standardised `h`'s norm that lies in the top components.
+    """NECO: the maximum logit, weighted by how much of the feature lies in the known subspace.
 
-    They are the fewest that explain a share `variance` of it.
+    The score is `max_c l_c * |A z| / |z|`. Here `l_c` is the logit of class c, `z` is the feature
+    standardised by the known images' mean and deviation, and `A` projects onto their top principal
+    components.
+
+    Ben Ammar et al., "NECO: NEural Collapse Based Out-of-distribution Detection", ICLR 2024.
     """
 
     name = "neco"
@@ -80,6 +96,12 @@ class Neco(LogitDetector):
     @classmethod
     @fitter
     def fit(cls, training: Training, *, variance: Share = 0.9) -> Self:
+        """Standardise the features, and find their principal components.
+
+        Args:
+            training: The known images' features and labels.
+            variance: The share of the variance that the kept components must explain.
+        """
         cls._require_classes(training)
         rows = feature_rows(training.sample.features)
         mean, deviation = rows.mean(axis=0), rows.std(axis=0)

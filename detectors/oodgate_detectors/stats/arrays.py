@@ -12,7 +12,7 @@ from oodgate_detectors.errors import DetectorError
 
 Floats: TypeAlias = NDArray[np.float64]
 Ints: TypeAlias = NDArray[np.int64]
-# Of any float type, and perhaps mapped from a file.
+# An array of any number type, which may be memory-mapped.
 Array: TypeAlias = NDArray[Any]
 
 EPSILON = float(np.finfo(np.float64).eps)
@@ -20,7 +20,7 @@ BLOCK_ROWS = 4096
 
 
 def blocks(count: int, size: int = BLOCK_ROWS) -> Iterator[slice]:
-    """At least one slice, so that no rows give an empty result and not an error."""
+    """Cut `count` rows into slices. No rows give one empty slice, and so an empty result."""
     return (slice(start, start + size) for start in range(0, max(count, 1), size))
 
 
@@ -29,7 +29,7 @@ def lengths(rows: Floats) -> Floats:
 
 
 def feature_rows(features: ArrayLike, *, unit: bool = False) -> Floats:
-    """An (n, d) array in float64, with each row scaled to length one if `unit`."""
+    """Return checked (n, d) features in float64, with each row scaled to length one if `unit`."""
     rows = np.asarray(features, dtype=np.float64)
     if rows.ndim != 2:
         raise DetectorError(f"features must have shape (n, d), not {rows.shape}")
@@ -40,7 +40,7 @@ def feature_rows(features: ArrayLike, *, unit: bool = False) -> Floats:
 
 
 def dot_rows(left: Floats, right: Array) -> Floats:
-    """`left @ right.T`."""
+    """Return `left @ right.T`, the dot product of every pair of rows."""
     if len(left) == 1:
         # A matrix product would wake BLAS's threads, which then spin against the backbone's.
         return np.asarray(np.vecdot(left, right))[None]
@@ -68,7 +68,7 @@ def largest(values: Floats, count: int) -> Floats:
 
 
 def class_means(rows: Floats, labels: Ints, class_count: int) -> Floats:
-    """(K, d), with zeros for a class that has no rows."""
+    """Return the (K, d) mean of each class, with zeros for a class that has no rows."""
     from scipy.sparse import csr_array
 
     shares = 1 / np.bincount(labels)[labels]
@@ -77,9 +77,12 @@ def class_means(rows: Floats, labels: Ints, class_count: int) -> Floats:
 
 
 def principal_axes(rows: Floats) -> tuple[Floats, Floats]:
-    """Mean squares along the axes (d, m) that the rows span, largest first."""
+    """Return the mean squares (m,) along the axes that the rows span, and those axes (d, m).
+
+    The largest comes first. The rows are not centred.
+    """
     count, width = rows.shape
-    # From the smaller of the two Gram matrices.
+    # Decompose the smaller of the two Gram matrices.
     squares, vectors = spanned_axes(rows.T @ rows if count >= width else rows @ rows.T, width)
     return squares / count, vectors if count >= width else rows.T @ (vectors / np.sqrt(squares))
 
@@ -93,7 +96,11 @@ def spanned_axes(symmetric: Floats, width: int) -> tuple[Floats, Floats]:
 
 
 def spread_sample(cells: Ints, most: int) -> Ints:
-    """The sorted positions of about `most` rows: the same share of each cell, rounded up."""
+    """Return the sorted positions of a repeatable sample of about `most` rows.
+
+    `cells` gives each row's stratum, such as its class. Each stratum gives the same share of its
+    rows, rounded up.
+    """
     if len(cells) <= most:
         return np.arange(len(cells))
     order = np.lexsort((np.random.default_rng(0).random(len(cells)), cells))
@@ -103,6 +110,11 @@ def spread_sample(cells: Ints, most: int) -> Ints:
 
 
 def one_thread() -> AbstractContextManager[Any]:
+    """Return a context that keeps BLAS to one thread, for work that comes in many small steps.
+
+    BLAS's threads wait for each other after each step by spinning. Where the cores are shared, or
+    capped by a container, that makes such work twenty times slower. Elsewhere threads gain little.
+    """
     limit: AbstractContextManager[Any] = _blas_controller().limit(limits=1, user_api="blas")
     return limit
 

@@ -10,9 +10,12 @@ from oodgate_detectors.stats.arrays import Floats, dot_rows, feature_rows, squar
 
 @dataclass(frozen=True, eq=False)
 class Metric:
-    """`d_c = (x - m_c)' P (x - m_c)`, where `x` is the feature, at length one if `unit`.
+    """The squared Mahalanobis distance to each class mean, `d_c = (x - m_c)' P (x - m_c)`.
 
-    `class_means` (K, d) holds the `m_c`, and `precision` (d, d) is `P`.
+    Args:
+        class_means: The (K, d) means `m_c`.
+        precision: The (d, d) matrix `P`, which is the inverse of the shared covariance.
+        unit: Whether `x` is the feature scaled to length one, or the feature as it is.
     """
 
     class_means: Floats
@@ -20,15 +23,24 @@ class Metric:
     unit: bool
 
     def whiten(self, features: Floats) -> Floats:
-        """Map features to the space where the distance is Euclidean."""
+        """Map features to the space where this distance is Euclidean.
+
+        Args:
+            features: The (n, d) features.
+        """
         return dot_rows(feature_rows(features, unit=self.unit), self._whitening)
 
     def distances(self, features: Floats) -> Floats:
-        """The (n, K) squared distances."""
+        """Return the (n, K) squared distances to the class means.
+
+        Args:
+            features: The (n, d) features.
+        """
         return squared_distances(self.whiten(features), self.whitened_means, self._mean_squares)
 
     @cached_property
     def whitened_means(self) -> Floats:
+        """The (K, d) class means in the space that `whiten` maps to."""
         return dot_rows(self.class_means, self._whitening)
 
     @cached_property
@@ -37,7 +49,7 @@ class Metric:
 
     @cached_property
     def _whitening(self) -> Floats:
-        """`W` with `W' W = P`."""
+        """A matrix `W` such that `W' W` is the precision matrix."""
         try:
             root = np.linalg.cholesky(self.precision)
         except np.linalg.LinAlgError:

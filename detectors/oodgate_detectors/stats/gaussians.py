@@ -20,9 +20,14 @@ from oodgate_detectors.stats.arrays import (
 
 @dataclass(frozen=True, eq=False)
 class Moments:
-    """`counts` (K,), `means` (K, d), and the `scatter` (d, d) of rows about their class's mean.
+    """Class statistics that can be computed in parts.
 
-    The moments of two sets of rows add up to those of their union.
+    Adding the moments of two sets of rows gives the moments of their union.
+
+    Args:
+        counts: The (K,) number of rows in each class.
+        means: The (K, d) mean of each class.
+        scatter: The (d, d) sum of the outer products of the rows, each less its class's mean.
     """
 
     counts: Ints
@@ -31,12 +36,19 @@ class Moments:
 
     @classmethod
     def of(cls, rows: Floats, labels: Ints, class_count: int) -> Self:
+        """Compute the moments of some rows.
+
+        Args:
+            rows: The (n, d) features.
+            labels: The (n,) class of each row, from 0 to K - 1.
+            class_count: The number of classes, K. Some may have no rows.
+        """
         means = class_means(rows, labels, class_count)
         residuals = rows - means[labels]
         return cls(np.bincount(labels, minlength=class_count), means, residuals.T @ residuals)
 
     def __add__(self, other: Self) -> Self:
-        """Chan, Golub and LeVeque's update, which subtracts no large sums from one another."""
+        """Merge by Chan, Golub and LeVeque's update, which never subtracts two large sums."""
         counts = self.counts + other.counts
         share = other.counts / np.maximum(counts, 1)
         step = other.means - self.means
@@ -47,7 +59,13 @@ class Moments:
 
 
 class Projected(NamedTuple):
-    """Rows along the covariance's axes, and their (n, K) squared distances off those axes."""
+    """Rows projected onto the covariance's axes.
+
+    Attributes:
+        along: The (n, m) coordinates along the axes.
+        off: The (n, K) squared distances to the class means in all other directions, or None if the
+            axes span the whole space.
+    """
 
     along: Floats
     off: Floats | None
@@ -55,9 +73,10 @@ class Projected(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class ClassGaussians:
-    """Class sizes and means, and the `variances` (m,) of S along the `axes` (d, m) that it spans.
+    """Class sizes and means, with the shared covariance `S` kept as its eigendecomposition.
 
-    Shrinkage `a` replaces `S` by `(1 - a) S + a (trace S / d) I`.
+    `variances` (m,) holds the non-zero eigenvalues and `axes` (d, m) their eigenvectors. This form
+    makes it cheap to try any shrinkage `a`, which replaces `S` by `(1 - a) S + a (trace S / d) I`.
     """
 
     counts: Ints
@@ -90,7 +109,7 @@ class ClassGaussians:
         return (self.axes * (along - off)) @ self.axes.T + off * np.eye(len(self.axes))
 
     def project(self, rows: Floats) -> Projected:
-        """The part of `distances` that no shrinkage changes."""
+        """Project rows onto the axes, which is the part of `distances` that needs no shrinkage."""
         along = rows @ self.axes
         if self._spans_all:
             return Projected(along, None)
@@ -121,7 +140,10 @@ class ClassGaussians:
         return float(shrinkage * self.variances.sum() / len(self.axes))
 
     def _inverse_variances(self, shrinkage: float) -> tuple[Floats, float]:
-        """Along each axis, and in all other directions, which the pseudo-inverse may drop."""
+        """Return the inverse variance along each axis, and the one for all other directions.
+
+        The second is 0 where the pseudo-inverse drops those directions.
+        """
         ridge = self._ridge(shrinkage)
         shrunk = (1 - shrinkage) * self.variances + ridge
         dropped = self._spans_all or ridge <= shrunk.max() * len(self.axes) * EPSILON

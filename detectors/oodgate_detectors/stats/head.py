@@ -17,9 +17,12 @@ SHRINKAGES = (0.01, 0.03, 0.1, 0.3, 0.5, 0.7, 0.9)
 
 @dataclass(frozen=True, eq=False)
 class Head:
-    """Logits `W x + b`, with `weight` (K, d) and `bias` (K,).
+    """A linear classifier, whose logits are `W x + b`.
 
-    `x` is the feature, at length one if `unit`.
+    Args:
+        weight: The (K, d) matrix `W`.
+        bias: The (K,) vector `b`.
+        unit: Whether `x` is the feature scaled to length one, or the feature as it is.
     """
 
     weight: Floats
@@ -35,10 +38,17 @@ class Head:
 
     @classmethod
     def discriminant(cls, gaussians: ClassGaussians, shrinkage: float, temperature: float) -> Self:
-        """Priors are equal, because a folder's size says little about how common its class is.
+        """Build the linear discriminant of class Gaussians that describe unit-length features.
 
-        Each row's logits sum to zero. Uncentred, a term that all classes share would swamp them.
-        They are in units of the classes' spread, which a fit on fewer rows overstates.
+        Priors are equal, because a folder's size says little about how common its class is. Each
+        row's logits sum to zero, or a term that all classes share would swamp them. They are
+        divided by the spread of the class means, so that fits on different numbers of rows have the
+        same scale.
+
+        Args:
+            gaussians: The class means and their shared covariance.
+            shrinkage: How far the covariance moves toward a multiple of the identity, from 0 to 1.
+            temperature: A further divisor of the logits.
         """
         centre = gaussians.means.mean(axis=0)
         offsets = gaussians.means - centre
@@ -49,12 +59,27 @@ class Head:
         return cls(weight, bias - bias.mean(), unit=True)
 
     def inputs(self, features: Floats) -> Floats:
+        """Return the head's inputs `x`: the features in float64, at length one if `unit`.
+
+        Args:
+            features: The (n, d) features.
+        """
         return feature_rows(features, unit=self.unit)
 
     def apply(self, inputs: Floats) -> Floats:
+        """Return the (n, K) logits `W x + b`.
+
+        Args:
+            inputs: The (n, d) rows `x`, which are used as they are.
+        """
         return dot_rows(inputs, self.weight) + self.bias
 
     def logits(self, features: Floats) -> Floats:
+        """Return the (n, K) logits of some features.
+
+        Args:
+            features: The (n, d) features.
+        """
         return self.apply(self.inputs(features))
 
 

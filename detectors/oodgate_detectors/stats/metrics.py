@@ -1,4 +1,4 @@
-"""How well scores part known rows from unknown ones. Known is the positive class throughout."""
+"""How well scores separate known rows from unknown ones. Known is always the positive class."""
 
 from typing import NamedTuple
 
@@ -15,7 +15,13 @@ MOST_LEVELS = 1000
 
 
 class Estimate(NamedTuple):
-    """A share from 0 to 1, and its 95% interval."""
+    """A measured share, with its 95% interval.
+
+    Args:
+        value: The share, from 0 to 1.
+        low: The lower end of the interval.
+        high: The upper end of the interval.
+    """
 
     value: float
     low: float
@@ -23,8 +29,14 @@ class Estimate(NamedTuple):
 
 
 class Separation(NamedTuple):
-    """`fpr95` is the share of unknown rows kept by the highest threshold that keeps 95% of known
-    ones, ties included. `aupr` is the average precision."""
+    """How well scores separate known images from unknown ones.
+
+    Args:
+        fpr95: The share of unknown images accepted by the highest threshold that accepts 95% of
+            known ones. A score equal to the threshold is accepted.
+        auroc: The area under the ROC curve.
+        aupr: The average precision, with known images as the positive class.
+    """
 
     fpr95: Estimate
     auroc: Estimate
@@ -32,7 +44,11 @@ class Separation(NamedTuple):
 
 
 def share(hits: ArrayLike) -> Estimate:
-    """The share of true values, with Clopper and Pearson's exact interval."""
+    """Return the share of true values, with Clopper and Pearson's exact 95% interval.
+
+    Args:
+        hits: One truth value for each image. There must be at least one.
+    """
     from scipy.stats import binomtest
 
     count, total = np.count_nonzero(hits), np.size(hits)
@@ -43,11 +59,16 @@ def share(hits: ArrayLike) -> Estimate:
 
 
 def separation(known: ArrayLike, unknown: ArrayLike) -> Separation:
-    """The intervals come from a seeded Bayesian bootstrap of both sets."""
+    """Return FPR@95, AUROC and AUPR, with intervals from a seeded Bayesian bootstrap.
+
+    Args:
+        known: The scores of known images.
+        unknown: The scores of unknown images.
+    """
     counts = _counts_by_level(known, unknown)
     starts = np.unique(np.linspace(0, counts.shape[1], MOST_LEVELS, endpoint=False).astype(int))
     merged = np.pad(np.add.reduceat(counts, starts, axis=1), [(0, 0), (1, 1)])
-    # Half a row at each extreme, or a small set without mistakes would seem sure to make none.
+    # Add half a row at each extreme, or a small set without mistakes would seem sure to make none.
     prior = merged.copy()
     prior[1, [0, -1]] = prior[0, -1] = 0.5
     weights = np.random.default_rng(0).standard_gamma(prior[:, None], (2, RESAMPLES, len(prior.T)))
@@ -61,12 +82,22 @@ def separation(known: ArrayLike, unknown: ArrayLike) -> Separation:
 
 
 def point_figures(known: ArrayLike, unknown: ArrayLike) -> Floats:
-    """`separation`'s three values, without the cost of their intervals."""
+    """Return FPR@95, AUROC and AUPR as `separation` does, without the cost of their intervals.
+
+    Args:
+        known: The scores of known images.
+        unknown: The scores of unknown images.
+    """
     return _figures(*_counts_by_level(known, unknown))
 
 
 def roc_curve(known: ArrayLike, unknown: ArrayLike) -> tuple[Floats, Floats]:
-    """The FPR and TPR at each threshold, from (0, 0) to (1, 1)."""
+    """Return the false and the true positive rate at every threshold, from (0, 0) to (1, 1).
+
+    Args:
+        known: The scores of known images.
+        unknown: The scores of unknown images.
+    """
     from sklearn import metrics
 
     sides = _checked_scores(known, unknown)
@@ -83,7 +114,7 @@ def _checked_scores(known: ArrayLike, unknown: ArrayLike) -> list[Floats]:
 
 
 def _counts_by_level(known: ArrayLike, unknown: ArrayLike) -> Floats:
-    """(2, levels): how many known and unknown rows have each score, from the highest down."""
+    """Count the known and the unknown rows at each distinct score, from the highest down."""
     sides = _checked_scores(known, unknown)
     levels, places = np.unique(-np.concatenate(sides), return_inverse=True)
     parts = np.split(places, [len(sides[0])])
@@ -91,7 +122,7 @@ def _counts_by_level(known: ArrayLike, unknown: ArrayLike) -> Floats:
 
 
 def _figures(known: Floats, unknown: Floats) -> Floats:
-    """FPR@95, AUROC and AUPR, from the weights at each level along the last axis."""
+    """Return FPR@95, AUROC and AUPR from the weight at each score level, along the last axis."""
     true, false = known.cumsum(axis=-1), unknown.cumsum(axis=-1)
     positives, negatives = true[..., -1], false[..., -1]
     level = np.argmax(true >= (KEPT_SHARE - 1e-12) * true[..., -1:], axis=-1, keepdims=True)

@@ -35,7 +35,7 @@ class Perceptron:
 
     @classmethod
     def fit(cls, known: Floats, unknown: Floats) -> Self:
-        """Both sides weigh the same, however many rows each has."""
+        """Train on known and unknown inputs. Both sides weigh the same, whatever their sizes."""
         from sklearn.exceptions import ConvergenceWarning
         from sklearn.neural_network import MLPClassifier
 

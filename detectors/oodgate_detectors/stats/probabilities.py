@@ -4,7 +4,7 @@ import numpy as np
 
 from oodgate_detectors.stats.arrays import Floats, Ints
 
-# One number needs no more.
+# A temperature is a single number, so a sample of this many logits is enough to fit it.
 MOST_LOGITS = 4_000_000
 
 
@@ -20,11 +20,16 @@ def log_softmax(logits: Floats) -> Floats:
 
 
 def softmax(logits: Floats) -> Floats:
+    """Return the (n, K) probabilities, which sum to one in each row.
+
+    Args:
+        logits: The (n, K) logits.
+    """
     return np.exp(log_softmax(logits))
 
 
 def log_loss(logits: Floats, labels: Ints) -> float:
-    """Cross-entropy against Platt's targets, which allow for one mistake not yet seen.
+    """Return the cross-entropy against Platt's targets, which allow for one unseen mistake.
 
     Against hard targets, held-out rows that are all right would drive the temperature to zero.
     """
@@ -34,7 +39,12 @@ def log_loss(logits: Floats, labels: Ints) -> float:
 
 
 def fit_temperature(logits: Floats, labels: Ints) -> float:
-    """The divisor of held-out logits (n, K) that makes their softmax honest."""
+    """Return the divisor of the logits that best calibrates their softmax, by log loss.
+
+    Args:
+        logits: The (n, K) logits of images that the classifier was not fitted on.
+        labels: The (n,) true class of each image.
+    """
     from scipy.optimize import minimize_scalar
 
     step = 1 + logits.size // MOST_LOGITS

@@ -13,9 +13,15 @@ from oodgate_detectors.stats.arrays import Array, Ints, blocks
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """`features` (n, d), `labels` (n,) and the network's own `logits` (n, K), if it has them.
+    """A network's outputs for some images, one row for each. `Rows.of` builds and checks them.
 
-    `index` is each row's place in the arrays that were first given.
+    Indexing with a slice, a mask or an array of positions gives those rows.
+
+    Args:
+        features: The (n, d) features.
+        labels: The (n,) class of each row, or -1 where it has none.
+        logits: The network's own (n, K) logits, or None.
+        index: The (n,) position of each row in the arrays that were first given.
     """
 
     features: Array
@@ -27,7 +33,13 @@ class Rows:
     def of(
         cls, features: ArrayLike, labels: ArrayLike | None = None, logits: ArrayLike | None = None
     ) -> Self:
-        """Mapped arrays stay on disk. Unknown images need no labels."""
+        """Check some arrays and wrap them as rows.
+
+        Args:
+            features: The (n, d) features. A memory-mapped array stays on disk.
+            labels: The (n,) integer class of each row. Unknown images need none.
+            logits: The network's own (n, K) logits, if it has them.
+        """
         rows = np.asarray(features)
         if rows.ndim != 2 or not rows.size:
             raise DetectorError(f"features must be a filled (n, d) array, not {rows.shape}")
@@ -45,6 +57,11 @@ class Rows:
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
+        """Concatenate rows, each of which keeps its `index`.
+
+        Args:
+            parts: The rows to join. Either all of them have logits, or none.
+        """
         logits = [part.logits for part in parts if part.logits is not None]
         return cls(
             np.concatenate([part.features for part in parts]),

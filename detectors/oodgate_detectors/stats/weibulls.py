@@ -16,7 +16,13 @@ LARGEST_SHAPE = 200.0
 
 @dataclass(frozen=True, eq=False)
 class Weibulls:
-    """For each class a Weibull of the distance to it, with `shape`, `scale` and `shift` (K,)."""
+    """For each class, a Weibull distribution of the largest distances of its own images.
+
+    Args:
+        shape: The (K,) shape parameters.
+        scale: The (K,) scale parameters.
+        shift: The (K,) distances at which the distributions start.
+    """
 
     shape: Floats
     scale: Floats
@@ -26,9 +32,17 @@ class Weibulls:
     def fit(
         cls, own: Floats, labels: Ints, predicted: Ints, class_count: int, tail: int | None = None
     ) -> Self:
-        """Fit to the largest distances of held-out rows to their `own` class, if rightly labelled.
+        """Fit each class by maximum likelihood, on its rightly classified rows' largest distances.
 
-        A class with too few right answers borrows the distances of all rows.
+        A class with fewer than five such rows uses the distances of all rows.
+
+        Args:
+            own: The (n,) distance from each held-out row to its true class.
+            labels: The (n,) true class of each row.
+            predicted: The (n,) predicted class of each row.
+            class_count: The number of classes, K.
+            tail: How many of a class's largest distances are used. None takes a quarter of them,
+                but from 5 to 20.
         """
         tails = []
         for label in range(class_count):
@@ -41,7 +55,11 @@ class Weibulls:
         return cls(shape, scale, np.zeros_like(shape))
 
     def cdf(self, distances: Floats) -> Floats:
-        """(n, K): how sure it is that each distance is too great for its class."""
+        """Return the (n, K) CDFs, which are near 1 where a distance is too great for its class.
+
+        Args:
+            distances: The (n, K) distance from each row to each class.
+        """
         with np.errstate(over="ignore"):
             powers = (np.maximum(distances - self.shift, 0) / self.scale) ** self.shape
         return np.asarray(-np.expm1(-powers))

@@ -15,12 +15,12 @@ Embed: TypeAlias = Callable[[Array], Floats]
 
 AS_GIVEN: Embed = feature_rows
 UNIT_LENGTH: Embed = partial(feature_rows, unit=True)
-# Class statistics use every row. All else uses a sample of about this size.
+# Class statistics use every row. Everything else uses a sample of about this size.
 MOST_SAMPLED_ROWS = 50_000
 
 
 class Fold:
-    """Its moments are computed once, in blocks, for all the fits that it is part of."""
+    """Some rows of a source. Their moments are computed once, in blocks, and shared by all fits."""
 
     def __init__(self, source: Rows, members: Ints, class_count: int) -> None:
         self._source, self._members, self._class_count = source, members, class_count
@@ -30,10 +30,12 @@ class Fold:
 
     @classmethod
     def cut(cls, source: Rows, index: Ints, class_count: int) -> list[Self]:
+        """Cut the source into one fold for each distinct number in `index`."""
         return [cls(source, np.flatnonzero(index == n), class_count) for n in np.unique(index)]
 
     @classmethod
     def whole(cls, rows: Rows, class_count: int) -> Self:
+        """Make one fold of all these rows, which are also its sample."""
         fold = cls(rows, np.arange(len(rows)), class_count)
         fold.sample = rows
         return fold
@@ -59,6 +61,7 @@ def moments_of(folds: Sequence[Fold], embed: Embed) -> Moments:
 
 
 def gaussians_of(folds: Sequence[Fold], embed: Embed) -> ClassGaussians:
+    """Fit Gaussians to the folds together, from the rows themselves if there are fewer than d."""
     if sum(fold.counts.sum() for fold in folds) >= folds[0].width:
         return ClassGaussians.of_moments(moments_of(folds, embed))
     rows = Rows.join([fold.sample for fold in folds])

@@ -40,9 +40,12 @@ MOST_GROWTH_ROWS = 10_000
 
 @dataclass(frozen=True, eq=False)
 class Folds:
-    """Each row's fold, and the share of rows that look like repeated shots and have no group.
+    """The division of the rows into folds.
 
-    `one_group_classes` could not keep their groups whole, as a class needs two folds.
+    Attributes:
+        index: The (n,) fold of each row.
+        repeated_share: The share of rows that look like repeated shots and were given no group.
+        one_group_classes: The classes whose groups had to be split, since a class needs two folds.
     """
 
     index: Ints
@@ -53,7 +56,11 @@ class Folds:
 def assign_folds(features: Array, labels: Ints, groups: Ints | None = None) -> Folds:
     """Spread each class over five folds. The same input gives the same folds.
 
-    Rows with the same number in `groups` share a fold; a negative number is no group.
+    Args:
+        features: The (n, d) features.
+        labels: The (n,) class of each row. Every class needs at least two rows.
+        groups: An (n,) integer for each row. Rows with the same number share a fold, and a negative
+            number means no group.
     """
     sizes = np.bincount(labels)
     if sizes.min() < 2:

@@ -22,27 +22,35 @@ T = TypeVar("T")
 
 
 class HeldOutRows(NamedTuple):
-    """Rows, and the training data without them."""
+    """Some held-out rows, and the training data that does not include them."""
 
     training: "Training"
     rows: Rows
 
 
 def gather(splits: Sequence[HeldOutRows], measure: Callable[[HeldOutRows], Array]) -> Array:
-    """Measure each split's rows, and give the results in the rows' first order."""
+    """Apply `measure` to each set of held-out rows, and join the results in the original order."""
     order = np.argsort(np.concatenate([split.rows.index for split in splits]))
     return np.concatenate([measure(split) for split in splits])[order]
 
 
 class Training:
-    """Known images' `features` (n, d), which may be mapped from a file, and `labels` 0 to K - 1.
+    """The data that detectors are fitted on, with the folds and statistics that their fits share.
 
-    - `logits` (n, K) and `head` are the network's own. With neither, a linear head is fitted.
-    - `groups` (n,) numbers the shots that belong in one fold; a negative number is no group.
-    - `shrinkage` fixes what is otherwise chosen by leaving classes out.
-    - `validation` stands in for the folds where the network itself was trained on `features`.
-    - `outliers` are the sample unknowns that the learned detectors train on.
-    - `far` rows are nothing like the known ones. No choice is made that lets them through.
+    Args:
+        features: The known images' (n, d) features. The array may be memory-mapped.
+        labels: The (n,) class of each row, from 0 to K - 1. Every class needs at least two rows.
+        logits: The network's own (n, K) logits.
+        head: The network's own linear head. If `logits` and `head` are both None, a head is fitted.
+        groups: An (n,) integer for each row. Rows with the same number, such as shots of one scene,
+            share a fold. A negative number means no group.
+        shrinkage: The covariance's shrinkage, from 0 to 1, for every detector that is given none of
+            its own. If None, it is chosen by leaving classes out.
+        validation: Labelled rows to hold out in place of the folds. Give them if the network itself
+            was trained on the images behind `features`.
+        outliers: Sample unknown images, which the learned detectors train on.
+        far: Images that are nothing like the known ones. A shrinkage or detector that accepts too
+            many of them is not chosen.
     """
 
     def __init__(
@@ -99,7 +107,12 @@ class Training:
             raise DetectorError(f"validation rows need labels from 0 to {classes - 1}")
 
     def remember(self, key: Any, compute: Callable[[], T]) -> T:
-        """Work that several detectors need is done once."""
+        """Return a cached result, so that work that several detectors need is done once.
+
+        Args:
+            key: A hashable name for the result.
+            compute: Computes the result if it is not cached yet.
+        """
         if key not in self._cache:
             self._cache[key] = compute()
         result: T = self._cache[key]
@@ -107,33 +120,54 @@ class Training:
 
     @property
     def counts(self) -> Ints:
+        """The (K,) number of rows in each class."""
         return np.asarray(np.sum([fold.counts for fold in self._folds], axis=0))
 
     @property
     def sample(self) -> Rows:
-        """Every row, or on large data the same share of each class."""
+        """All rows or, on large data, about 50,000 with the same share of each class."""
         return Rows.join([fold.sample for fold in self._folds])
 
     def sample_of(self, most: int) -> Rows:
-        """About `most` rows, with the same share of each class."""
+        """Return a repeatable sample with the same share of each class.
+
+        Args:
+            most: About how many rows to return. Each class's share is rounded up.
+        """
         samples = [fold.sample for fold in self._folds]
         share = most / sum(map(len, samples))
         return Rows.join([s[spread_sample(s.labels, int(share * len(s)))] for s in samples])
 
     def moments(self, *, unit: bool) -> Moments:
+        """Return the class counts, class means and scatter of all rows.
+
+        Args:
+            unit: Whether features are scaled to length one first.
+        """
         return moments_of(self._folds, UNIT_LENGTH if unit else AS_GIVEN)
 
     def gaussians(self, *, unit: bool = True) -> ClassGaussians:
+        """Return one Gaussian for each class, with a covariance that they share.
+
+        Args:
+            unit: Whether features are scaled to length one first.
+        """
         embed = UNIT_LENGTH if unit else AS_GIVEN
         return self.remember(("gaussians", unit), lambda: gaussians_of(self._folds, embed))
 
     def metric(self, shrinkage: float, *, unit: bool = True) -> Metric:
+        """Return the Mahalanobis distance to the class means.
+
+        Args:
+            shrinkage: How far the covariance moves toward a multiple of the identity, from 0 to 1.
+            unit: Whether features are scaled to length one first.
+        """
         gaussians = self.gaussians(unit=unit)
         return Metric(gaussians.means, gaussians.precision(shrinkage), unit)
 
     @property
     def head(self) -> Head | None:
-        """None where there are logits of the network's own, but not the weights behind them."""
+        """The network's own head or a fitted one. It is None if only logits were given."""
         if self.has_own_head:
             return self._own_head
         return self.remember("head", lambda: Head.discriminant(self.gaussians(), *self.head_tuning))
@@ -149,12 +183,19 @@ class Training:
         return whole.remember("head tuning", tune)
 
     def logits(self, rows: Rows) -> Floats:
+        """Return the rows' own (n, K) logits, or the head's if they have none.
+
+        Args:
+            rows: The rows whose logits are wanted.
+        """
         if rows.logits is None and self.head:
             return self.head.logits(rows.features)
         return np.asarray(rows.logits, np.float64)
 
     @property
     def out_of_fold(self) -> list[HeldOutRows]:
+        """Each fold's rows, paired with the training data of the other folds."""
+
         def split(held: Fold) -> HeldOutRows:
             rest = self._with_folds([fold for fold in self._folds if fold is not held])
             if not rest.counts.all():
@@ -165,7 +206,7 @@ class Training:
 
     @property
     def held_out(self) -> list[HeldOutRows]:
-        """Known rows that are new both to the network and to the data beside them."""
+        """The rows to calibrate on, in up to five parts: the validation rows, or else the folds."""
         if not (rows := self.validation):
             return self.out_of_fold
         starts = range(min(FOLD_COUNT, len(rows)))
@@ -174,7 +215,16 @@ class Training:
         )
 
     def without_classes(self, left_out: Ints, turn: int) -> tuple["Training", Rows, Rows]:
-        """The sample less some classes and one fold; that fold's other rows; those classes'."""
+        """Leave out some classes and one fold, so that those classes can stand in for unknowns.
+
+        Args:
+            left_out: The classes to leave out. The remaining ones are numbered from 0 again.
+            turn: The fold to hold out, modulo the number of folds.
+
+        Returns:
+            The remaining training data, the held-out fold's rows of the remaining classes, and the
+            rows of the left-out classes.
+        """
         kept = np.setdiff1d(range(self.class_count), left_out)
         samples = [fold.sample for fold in self._folds]
         unknown = Rows.join([rows[np.isin(rows.labels, left_out)] for rows in samples])

@@ -22,13 +22,20 @@ TPR_BAND = np.linspace(0.8, 0.98, 10)
 
 
 class Trial(NamedTuple):
+    """Training data without some classes, held-out rows of the rest, and the left-out rows."""
+
     training: Training
     known: Rows
     unknown: Rows
 
 
 def trials(training: Training) -> Iterator[Trial]:
-    """None under four classes, where what is left says little about the whole."""
+    """Yield trials that each leave out other classes.
+
+    Args:
+        training: The known images' features and labels. Fewer than four classes give no trials,
+            because what would be left says little about the whole.
+    """
     count = training.class_count
     if count < FEWEST_CLASSES:
         return
@@ -43,9 +50,12 @@ def trials(training: Training) -> Iterator[Trial]:
 
 @dataclass(frozen=True, eq=False)
 class Showing:
-    """How a detector did: shares of left-out rows accepted, and of `far` rows.
+    """How a detector did on classes that were left out of its fit. Lower is better throughout.
 
-    `near` is over TPRs from 80 to 98%. `by_class`, for each left-out class, and `far` are at 95%.
+    Args:
+        near: The share of left-out rows accepted, averaged over TPRs from 80 to 98%.
+        by_class: The share of each left-out class accepted at a TPR of 95%.
+        far: The share of far rows accepted at a TPR of 95%.
     """
 
     near: float
@@ -54,7 +64,14 @@ class Showing:
 
     @classmethod
     def of(cls, classes: Ints, known: Floats, unknown: Floats, far: Floats) -> "Showing":
-        """From the unknown rows' classes, and the scores of each kind of row."""
+        """Measure one trial.
+
+        Args:
+            classes: The class of each left-out row.
+            known: The scores of held-out rows of the fitted classes, which set the thresholds.
+            unknown: The scores of the left-out rows.
+            far: The scores of the far rows, of which there may be none.
+        """
         threshold = np.quantile(known, 0.05)
         _, places, sizes = np.unique(classes, return_inverse=True, return_counts=True)
         return cls(
@@ -65,6 +82,11 @@ class Showing:
 
     @classmethod
     def pooled(cls, showings: Sequence["Showing"]) -> "Showing":
+        """Combine several trials into one result.
+
+        Args:
+            showings: The result of each trial. There must be at least one.
+        """
         return cls(
             float(np.mean([showing.near for showing in showings])),
             np.concatenate([showing.by_class for showing in showings]),
@@ -73,6 +95,7 @@ class Showing:
 
     @property
     def fpr(self) -> float:
+        """The share accepted at a TPR of 95%, averaged over the left-out classes."""
         return float(self.by_class.mean())
 
     @property
