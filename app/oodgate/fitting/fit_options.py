@@ -11,8 +11,7 @@ from oodgate.options import Crop, Device, Dtype, argument
 from oodgate_detectors import Detector, MahalanobisPlusPlus, Training, choose_detector
 from oodgate_detectors import detector_named as named
 from oodgate_detectors.distance_detector import DistanceDetector, choose_shrinkages
-from oodgate_detectors.methods.learned import Learned
-from oodgate_detectors.methods.learned_plus import LearnedPlus
+from oodgate_detectors.methods.learned import Learned, LearnedPlus
 from oodgate_detectors.options import Share, check_value
 from oodgate_detectors.selection import CANDIDATES
 

@@ -11,8 +11,8 @@ from oodgate.fitting.training_set import TrainingSet
 from oodgate.gate.metadata import DetectorOptions, HeadOptions
 from oodgate.gate.scorer import Scorer
 from oodgate_detectors import Detector, MahalanobisPlusPlus, Training, Weibulls, fit_temperature
-from oodgate_detectors.stats.arrays import Floats, Ints, Stored, blocks
-from oodgate_detectors.training.training import Split
+from oodgate_detectors.stats.arrays import Array, Floats, Ints, blocks
+from oodgate_detectors.training.training import HeldOutRows
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +36,7 @@ class _HeldOut(NamedTuple):
     classes: Ints
     scores: Floats
     own_distances: Floats
-    logits: Stored
+    logits: Array
 
 
 def fit_parts(training_set: TrainingSet, training: Training, detector: Detector) -> GateParts:
@@ -46,7 +46,9 @@ def fit_parts(training_set: TrainingSet, training: Training, detector: Detector)
     out_of_fold = _measure(training.out_of_fold, plain)
     unseen = [] if training_set.backbone_saw_train else [out_of_fold]
     if rows := training_set.val_rows():
-        unseen.append(_measure([Split(training, rows[part]) for part in blocks(len(rows))], plain))
+        unseen.append(
+            _measure([HeldOutRows(training, rows[part]) for part in blocks(len(rows))], plain)
+        )
     _, classes, _, own_distances, logits = _joined(unseen)
 
     folded = training_set.train.dataset.subset(out_of_fold.places)
@@ -76,8 +78,8 @@ def fit_parts(training_set: TrainingSet, training: Training, detector: Detector)
     )
 
 
-def _measure(splits: Sequence[Split], plain: MahalanobisPlusPlus) -> _HeldOut:
-    def measure(split: Split) -> _HeldOut:
+def _measure(splits: Sequence[HeldOutRows], plain: MahalanobisPlusPlus) -> _HeldOut:
+    def measure(split: HeldOutRows) -> _HeldOut:
         training, rows = split
         distances = plain.distances_of(split)
         own = distances[np.arange(len(rows)), rows.labels]
