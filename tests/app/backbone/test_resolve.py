@@ -54,7 +54,7 @@ def test_a_hub_name_is_the_registered_model():
 def test_a_checkpoint_is_never_quietly_adapted(tmp_path):
     path = tmp_path / "model.pth"
     torch.save(timm.create_model("vit_tiny_patch16_224", img_size=96).state_dict(), path)
-    with pytest.raises(BackboneError, match="--image-size"):
+    with pytest.raises(BackboneError, match="`image_size`"):
         resolve_backbone("vit_tiny_patch16_224", checkpoint=path)
     with pytest.raises(BackboneError, match="do not fit resnet18"):
         resolve_backbone("resnet18", checkpoint=path)

@@ -75,7 +75,7 @@ def test_images_that_the_detector_learned_from_set_no_new_threshold(folder, opti
 
 
 def test_val_or_unseen_is_required(folder, options):
-    with pytest.raises(DataError, match=r"--val.*--unseen"):
+    with pytest.raises(DataError, match=r"`val`.*unseen=True"):
         oodgate.fit(folder / "train", **options)
 
 

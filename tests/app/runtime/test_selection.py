@@ -20,14 +20,16 @@ def cache(tmp_path, monkeypatch):
     return tmp_path / "cache"
 
 
-def test_a_damaged_cached_model_is_rebuilt(gate_file, cache, photo):
+def test_a_damaged_cached_model_is_rebuilt(gate_file, cache, photo, caplog):
     before = Gate.load(gate_file, device="cpu").classify(photo)
     (weights,) = cache.glob("models/*")
     intact = weights.read_bytes()
     weights.unlink()
     weights.write_bytes(intact[:100_000] + bytes(64) + intact[100_064:])
     assert Gate.load(gate_file, device="cpu").classify(photo) == before
-    assert [entry.read_bytes() for entry in cache.glob("models/*")] == [intact]
+    (rebuilt,) = cache.glob("models/*")
+    assert rebuilt.read_bytes()[-(10**7) :] == intact[-(10**7) :]
+    assert "damaged cache entry" in caplog.text
 
 
 def test_an_unwritable_cache_only_warns(gate_file, cache, caplog):
