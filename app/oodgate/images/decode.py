@@ -25,14 +25,14 @@ Resize: TypeAlias = Callable[[Image.Image, Size], Image.Image]
 
 # Raise it whenever the same file would give other pixels: cached features are keyed on it.
 DECODER_VERSION = 1
-# At the bare target size, a reduced-scale picture visibly changes the features.
+# Shrinking stops at twice the target size, because going further changes the features.
 DRAFT_MARGIN = 2
-# Halving an image that is already decoded saves too little to be worth leaving timm's pixels.
+# Halving a decoded image saves too little time to be worth differing from timm's pixels.
 LEAST_REDUCTION = 4
 
 
 def decode(source: ImageSource, preprocessing: Preprocessing) -> Pixels:
-    """Upright sRGB pixels of shape (height, width, 3), resized and cropped."""
+    """Return upright sRGB pixels of shape (height, width, 3), resized and cropped."""
     level = preprocessing.white_level
     small = _scaled(source, level, preprocessing.resized_size, preprocessing.resize)
     return np.asarray(preprocessing.pad(small))
@@ -41,7 +41,7 @@ def decode(source: ImageSource, preprocessing: Preprocessing) -> Pixels:
 def open_upright(
     source: ImageSource, preprocessing: Preprocessing, longest_side: int
 ) -> Image.Image:
-    """The whole upright sRGB picture, scaled down to at most `longest_side`."""
+    """Return the whole upright sRGB picture, scaled down to at most `longest_side`."""
 
     def within(size: Size) -> Size:
         scale = min(1, longest_side / max(size))
@@ -56,7 +56,7 @@ def _scaled(
     try:
         return _render(read_source(source), level, target, resize)
     except ImageError as error:
-        # A new one: a batch keeps its errors, and this one's traceback holds the decoded pixels.
+        # A batch keeps its errors, and the traceback of this one would keep the decoded pixels.
         refusal = ImageError(str(error), status=error.status)
     raise refusal
 
@@ -88,6 +88,6 @@ def _opaque(frame: Frame, level: WhiteLevel | None) -> Image.Image:
 
 
 def _reduced(image: Image.Image, least: Size) -> Image.Image:
-    """Average blocks of pixels, of the sizes that a JPEG decoder would."""
+    """Shrink a large image by a power of two, as a JPEG decoder would, but not below `least`."""
     spare = min(image.width // least[0], image.height // least[1])
     return image.reduce(1 << (spare.bit_length() - 1)) if spare >= LEAST_REDUCTION else image

@@ -21,7 +21,7 @@ def level_holding(value: int) -> WhiteLevel:
 
 @dataclass(frozen=True, eq=False)
 class Samples:
-    """`values` is (height, width, bands), with the bands of the Pillow mode `mode`."""
+    """Deep pixels. `values` has shape (height, width, bands), in the Pillow mode `mode`."""
 
     values: NDArray[np.uint16]
     mode: str
@@ -37,7 +37,7 @@ class Samples:
         *,
         inverted: bool = False,
     ) -> "Samples":
-        """From integers or floats, if their range leaves no doubt about their meaning."""
+        """Convert integers or floats, and refuse them if their range leaves white in doubt."""
         values = np.atleast_3d(array)
         if values.dtype != np.uint16:
             low, high = float(values.min()), float(values.max())

@@ -16,7 +16,7 @@ MIB = 2**20
 
 
 class Limits(BaseSettings):
-    """The lowest values still admit the probe images that every start decodes."""
+    """The limits from the environment. Their lowest values still admit a gate's probe images."""
 
     model_config = SettingsConfigDict(env_prefix="OODGATE_", env_ignore_empty=True, frozen=True)
 
@@ -46,7 +46,7 @@ class Budget:
 
     @contextmanager
     def reserve(self, amount: int) -> Iterator[None]:
-        """Wait for room, unless there never could be."""
+        """Wait until `amount` bytes are free and hold them. Refuse an amount that never fits."""
         each, total = self.limits.max_image_memory, self.limits.max_decode_memory
         if amount > (most := min(each, total)):
             raise ImageError(
@@ -76,12 +76,13 @@ class Budget:
 
 @cache
 def process_budget() -> Budget:
-    """Reads the variables on first use. A bad one is no ImageError: no image is to blame."""
+    """Return the budget of this process, whose limits are read on first use."""
     try:
         return Budget(Limits())
     except ValidationError as error:
         problem = error.errors()[0]
         variable = f"OODGATE_{problem['loc'][0]}".upper()
+        # Not an ImageError, which a batch would blame on each of its images.
         raise OodgateError(
             f"{variable} cannot be {problem['input']!r} ({problem['msg']}): change or unset it",
             status=500,

@@ -1,4 +1,4 @@
-"""From a file's bytes to its frame, within the limits and with every failure explained."""
+"""Opening a file with its format's reader, within the limits, and explaining any failure."""
 
 import logging
 from collections.abc import Callable, Iterator
@@ -7,11 +7,11 @@ from contextvars import ContextVar
 
 from PIL import Image
 from PIL.BmpImagePlugin import BmpImageFile
+from PIL.GifImagePlugin import GifImageFile
 
 from oodgate.errors import ImageError, OodgateError, first_line
 from oodgate.images.formats.avif import AvifFrame
 from oodgate.images.formats.frame import Frame, PillowFrame, Stream
-from oodgate.images.formats.gif import open_gif
 from oodgate.images.formats.heic import HeicFrame
 from oodgate.images.formats.jpeg import JpegFrame
 from oodgate.images.formats.png import PngFrame
@@ -20,6 +20,12 @@ from oodgate.images.formats.tiff import open_tiff
 from oodgate.images.formats.webp import WebpFrame
 from oodgate.images.limits import process_budget
 from oodgate.images.preprocessing import Size
+
+
+class _FirstGifFrame(GifImageFile):
+    # Otherwise opening takes a canvas for the next frame, before any limit has been checked.
+    disposal_method = property(lambda _: 0, lambda _, method: None)
+
 
 # Never `Image.open`, which would also try whatever plugins a host program has registered.
 READERS: dict[str, Callable[[bytes], Frame]] = {
@@ -31,7 +37,7 @@ READERS: dict[str, Callable[[bytes], Frame]] = {
     "TIFF": open_tiff,
     # Run-length coded rows are gathered and copied before they reach the image.
     "BMP": lambda data: PillowFrame(BmpImageFile(Stream(data)), decoder_bytes=2),
-    "GIF": open_gif,
+    "GIF": lambda data: PillowFrame(_FirstGifFrame(Stream(data))),
 }
 
 _decoding = ContextVar("decoding", default=False)
@@ -53,7 +59,7 @@ logging.getLogger("imagecodecs").setLevel(logging.ERROR)
 
 @contextmanager
 def opened(source: bytes | Image.Image) -> Iterator[Frame]:
-    """Whatever the frame raises inside the block becomes an ImageError."""
+    """Yield the image's frame. Any failure inside the block becomes an ImageError."""
     name = identify(source) if isinstance(source, bytes) else "Pillow"
     token = _decoding.set(True)
     try:

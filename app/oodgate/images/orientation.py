@@ -21,7 +21,7 @@ LONG = 4
 
 
 def exif_orientation(exif: object) -> int:
-    """Reads this one tag, so that damage to the others neither warns nor hides it."""
+    """Read only the orientation tag, so that damage to other tags does no harm."""
     if not isinstance(exif, bytes):
         return 1
     tiff = exif.removeprefix(b"Exif\0\0")

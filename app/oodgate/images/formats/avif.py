@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from PIL import Image
 from PIL.AvifImagePlugin import AvifImageFile
 
-from oodgate.images.colour_codes import ColourCodes
+from oodgate.images.colour import ColourCodes
 from oodgate.images.formats.frame import PillowFrame
 
 # Bytes a pixel for four planes of 16 bits, their RGB, and what the codec keeps to predict from.
@@ -34,7 +34,7 @@ class AvifFrame(PillowFrame):
 
 
 def _colour_codes(data: bytes) -> ColourCodes | None:
-    """Those of the primary image: its gain map or thumbnail may have others."""
+    """Find the primary image's colour codes. A gain map or thumbnail may have others."""
     try:
         meta = dict(_boxes(dict(_boxes(memoryview(data)))[b"meta"][4:]))
         primary = int.from_bytes(meta[b"pitm"][4:])

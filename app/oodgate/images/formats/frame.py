@@ -1,4 +1,4 @@
-"""An image whose header is read and whose pixels are not, so that its cost can be judged."""
+"""What the readers share. A frame knows its size and cost before its pixels are decoded."""
 
 import io
 from abc import ABC, abstractmethod
@@ -28,7 +28,7 @@ class Frame(ABC):
 
     @abstractmethod
     def memory(self) -> int:
-        """The most bytes in use at once, from decoding to the upright opaque picture."""
+        """Estimate the peak memory in bytes, from decoding to the upright opaque picture."""
 
     @abstractmethod
     def load(self) -> Image.Image | Samples: ...
@@ -42,7 +42,7 @@ class Frame(ABC):
 
 
 class PillowFrame(Frame):
-    """`decoder_bytes` is what the format's decoder holds for each pixel, beside the image."""
+    """A frame that Pillow decodes, with `decoder_bytes` of working memory for each pixel."""
 
     stated_level: WhiteLevel | None = None
 
@@ -72,7 +72,7 @@ class PillowFrame(Frame):
 
 
 class Stream(io.BytesIO):
-    """A file for Pillow that cannot keep it busy, nor be cut short unnoticed."""
+    """A file in memory that limits how often Pillow reads it, and reports a missing end."""
 
     _reads = 0
 
@@ -95,7 +95,7 @@ def check_pieces(count: int) -> None:
 
 
 def samples_memory(bands: int, item_size: int) -> int:
-    """Bytes a pixel for an array of deep samples on its way to an opaque 8-bit picture."""
+    """Estimate the bytes a pixel that it takes to turn deep samples into an 8-bit picture."""
     array = bands * (2 if item_size == 2 else 3 * max(item_size, 4))
     return array + bands + 3 * PIXEL
 

@@ -4,7 +4,7 @@ import numpy as np
 from PIL import Image
 
 from oodgate.errors import ImageError
-from oodgate.images.colour_codes import ColourCodes
+from oodgate.images.colour import ColourCodes
 from oodgate.images.depth import FULL_RANGE, Samples
 from oodgate.images.formats.frame import PIXEL, Frame, profile_in
 

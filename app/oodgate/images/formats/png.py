@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from PIL import Image
 from PIL.PngImagePlugin import PngImageFile
 
-from oodgate.images.colour_codes import ColourCodes
+from oodgate.images.colour import ColourCodes
 from oodgate.images.depth import Samples
 from oodgate.images.formats.frame import PillowFrame, Stream, check_pieces, samples_memory
 from oodgate.images.orientation import exif_orientation

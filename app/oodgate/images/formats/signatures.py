@@ -29,7 +29,7 @@ OTHER_KINDS = {
 
 
 def identify(data: bytes) -> str:
-    """A key of SIGNATURES, or an error that says what the file is instead."""
+    """Return the format's name, or raise an ImageError that says what the file is instead."""
     if not data:
         raise ImageError("the image is empty: send the file's bytes", status=400)
     for name, signature in SIGNATURES.items():

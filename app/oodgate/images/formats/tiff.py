@@ -45,7 +45,7 @@ def open_tiff(data: bytes) -> Frame:
 
 
 class TiffFrame(PillowFrame):
-    """Pillow turns the picture on loading."""
+    """A TIFF that Pillow decodes. Pillow also turns it upright."""
 
     # The only deep samples that come here are packed in 12 bits.
     stated_level = 4095
@@ -121,7 +121,7 @@ def _first(tags: Tags, tag: int, default: int) -> int:
 
 
 def _block_area(tags: Tags) -> int:
-    """The pixels of one tile or strip, which is decoded whole and may be larger than the image."""
+    """Count the pixels of a tile or strip. It is decoded whole, and may exceed the image."""
     if Tag.TileWidth in tags:
         return _first(tags, Tag.TileWidth, 0) * _first(tags, Tag.TileLength, 0)
     height = _first(tags, Tag.ImageLength, 0)
