@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 
+from PIL import Image
 from pydantic import ByteSize, Field, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
@@ -87,6 +88,14 @@ def process_budget() -> Budget:
             f"{variable} cannot be {problem['input']!r} ({problem['msg']}): change or unset it",
             status=500,
         ) from error
+
+
+def lift_pillow_limit() -> None:
+    """Turn off Pillow's limit on pixels, so that only oodgate's limits apply.
+
+    This affects the whole process, so only oodgate's own processes may call it.
+    """
+    Image.MAX_IMAGE_PIXELS = None
 
 
 def _refusal(excess: str, limit: str) -> ImageError:

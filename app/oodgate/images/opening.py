@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
 
 from PIL import Image
 from PIL.BmpImagePlugin import BmpImageFile
@@ -19,7 +18,6 @@ from oodgate.images.formats.signatures import identify
 from oodgate.images.formats.tiff import open_tiff
 from oodgate.images.formats.webp import WebpFrame
 from oodgate.images.limits import process_budget
-from oodgate.images.preprocessing import Size
 
 
 class _FirstGifFrame(GifImageFile):
@@ -40,19 +38,6 @@ READERS: dict[str, Callable[[bytes], Frame]] = {
     "GIF": lambda data: PillowFrame(_FirstGifFrame(Stream(data))),
 }
 
-_decoding = ContextVar("decoding", default=False)
-_pillows_check = Image._decompression_bomb_check
-
-
-def _check_pixels(size: Size, **options: bool) -> None:
-    if _decoding.get():
-        process_budget().limits.check_pixels(size)
-    else:
-        _pillows_check(size, **options)
-
-
-# Pillow's own limit is below what phones make. Raising it would unguard the host program's images.
-Image._decompression_bomb_check = _check_pixels
 # libpng remarks on good files, such as every interlaced one.
 logging.getLogger("imagecodecs").setLevel(logging.ERROR)
 
@@ -61,15 +46,20 @@ logging.getLogger("imagecodecs").setLevel(logging.ERROR)
 def opened(source: bytes | Image.Image) -> Iterator[Frame]:
     """Yield the image's frame. Any failure inside the block becomes an ImageError."""
     name = identify(source) if isinstance(source, bytes) else "Pillow"
-    token = _decoding.set(True)
     try:
         frame = READERS[name](source) if isinstance(source, bytes) else PillowFrame(source)
         if min(frame.size) < 1:
             raise ValueError("it has no pixels")
-        _check_pixels(frame.size)
+        process_budget().limits.check_pixels(frame.size)
         yield frame
     except OodgateError:
         raise
+    except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
+        raise ImageError(
+            f"the {name} image has more pixels than this program lets Pillow read: scale it down, "
+            f"or raise PIL.Image.MAX_IMAGE_PIXELS, which is {Image.MAX_IMAGE_PIXELS:,}",
+            status=413,
+        ) from error
     except MemoryError as error:
         raise ImageError(
             "the memory ran out while decoding the image: scale it down", status=413
@@ -78,5 +68,3 @@ def opened(source: bytes | Image.Image) -> Iterator[Frame]:
         raise ImageError(
             f"the {name} image is truncated or damaged ({first_line(error)}): copy or save it again"
         ) from error
-    finally:
-        _decoding.reset(token)

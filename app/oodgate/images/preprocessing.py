@@ -48,7 +48,10 @@ class Preprocessing(BaseModel):
         left, top = round((size[0] - kept[0]) / 2), round((size[1] - kept[1]) / 2)
         right, bottom = left + kept[0], top + kept[1]
         if size[0] * size[1] <= MOST_RESIZED_AREA * self.width * self.height:
-            return image.resize(size, resample).crop((left, top, right, bottom))
+            # Not `crop`, which would apply the host program's limit on pixels.
+            centre = Image.new(image.mode, kept)
+            centre.paste(image.resize(size, resample), (-left, -top))
+            return centre
         x, y = image.width / size[0], image.height / size[1]
         box = left * x, top * y, min(right * x, image.width), min(bottom * y, image.height)
         return image.resize(kept, resample, box)

@@ -15,7 +15,7 @@ import pillow_heif  # noqa: F401
 
 from oodgate import ImageError
 from oodgate.images.decode import decode
-from oodgate.images.limits import MIB, process_budget
+from oodgate.images.limits import MIB, lift_pillow_limit, process_budget
 from oodgate.images.preprocessing import Preprocessing
 
 PREPROCESSING = Preprocessing(
@@ -49,6 +49,7 @@ def attempt(path, spare, seconds):
 
 if __name__ == "__main__":
     spare, seconds, *paths = sys.argv[1:]
+    lift_pillow_limit()
     # Loaded now, so that they are not counted.
     _ = imagecodecs.png_decode, imagecodecs.tiff_decode, imagecodecs.webp_decode
     for path in paths:

@@ -15,7 +15,7 @@ from PIL import Image
 from oodgate import ImageError, OodgateError
 from oodgate.images.decode import decode
 from oodgate.images.formats.frame import PillowFrame
-from oodgate.images.limits import MIB, Budget, Limits, process_budget
+from oodgate.images.limits import MIB, Budget, Limits, lift_pillow_limit, process_budget
 from oodgate.images.preprocessing import Preprocessing
 from tests.app.images.pictures import (
     CENTER,
@@ -95,7 +95,7 @@ def test_each_refusal_comes_before_the_memory_and_time_are_taken(tmp_path):
         "strip": (png_header((1, 10**8), 1, 0) + chunk(b"IDAT", b"x"), "MAX_IMAGE_MEMORY"),
         "huge tile": (tiled, "MAX_IMAGE_MEMORY"),
         "many scans": (progressive[:-2] + last_scan * 5000, "scans"),
-        "many markers": (jpeg[:2] + b"\xff" * 3_000_000 + jpeg[2:], "tiny pieces"),
+        "many markers": (jpeg[:2] + b"\xff\xfe\0\2" * 700_000 + jpeg[2:], "tiny pieces"),
         "many chunks": (png([[0]], before=chunk(b"noTe") * 700_000), "tiny pieces"),
     }
     outcomes = decode_capped(tmp_path, {name: data for name, (data, _) in cases.items()}, 64)
@@ -125,6 +125,8 @@ def test_bad_files_and_extreme_shapes_take_little(tmp_path):
 def test_a_200_megapixel_jpeg_is_answered_in_little_memory(tmp_path):
     data = saved(Image.new("L", (16_320, 12_240), 90), "JPEG")
     assert decode_capped(tmp_path, {"photo": data}, 64)["photo"]["centre"] == [90, 90, 90]
+    # Pillow's own limit, which is lower, is in force here.
+    assert (decode(data, CENTER) == 90).all()
 
 
 @on_linux
@@ -161,13 +163,47 @@ def test_the_defaults_admit_what_phones_make(monkeypatch):
         assert_image_error(claiming(file_format, 7100), "admitted", 422)
 
 
-def test_the_host_programs_pixel_limit_is_neither_applied_nor_changed(monkeypatch):
-    files = [saved(DOT, name) for name in FORMATS]
+def test_importing_and_decoding_change_nothing_in_pillow():
+    script = """
+import pkgutil, sys
+from PIL import Image, ImageFile
+Image.init()
+modules = [module for name, module in sys.modules.items() if name.startswith("PIL.")]
+before = [(module, name, value) for module in modules for name, value in vars(module).items()]
+import oodgate.images
+for found in pkgutil.walk_packages(oodgate.images.__path__, "oodgate.images."):
+    __import__(found.name)
+with oodgate.images.opening.opened(sys.stdin.buffer.read()) as frame:
+    frame.load()
+assert not [name for module, name, value in before if getattr(module, name) is not value]
+"""
+    subprocess.run([sys.executable, "-c", script], input=saved(DOT, "TIFF"), check=True)
+
+
+def test_the_host_programs_pixel_limit_is_not_changed_nor_needlessly_applied(monkeypatch):
+    files = [saved(DOT, name) for name in FORMATS if name != "TIFF"]
     monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 100)
-    for data in files:
+    for data in [*files, tiff(np.zeros((64, 64), np.uint16))]:
         assert decode(data, CENTER).max() < 3
         with pytest.raises(Image.DecompressionBombError):
             Image.open(io.BytesIO(data))
+
+
+def test_where_pillow_applies_its_limit_the_refusal_names_it(monkeypatch):
+    files = [
+        saved(DOT, "TIFF"),
+        saved(DOT, "WEBP", save_all=True, append_images=[Image.new("RGB", DOT.size, "red")]),
+        # Its frame is larger than its canvas.
+        saved(DOT, "GIF").replace(struct.pack("<HH", 64, 64), struct.pack("<HH", 1, 1), 1),
+    ]
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 100)
+    for data in files:
+        assert_image_error(data, "raise PIL.Image.MAX_IMAGE_PIXELS, which is 100", 413)
+    # Up to twice its limit Pillow only warns, and these tests turn warnings into errors.
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 3000)
+    assert_image_error(files[0], "MAX_IMAGE_PIXELS, which is 3,000", 413)
+    lift_pillow_limit()
+    assert all(decode(data, CENTER).max() < 3 for data in files)
 
 
 @pytest.mark.parametrize(
