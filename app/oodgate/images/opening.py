@@ -9,9 +9,8 @@ from PIL.BmpImagePlugin import BmpImageFile
 from PIL.GifImagePlugin import GifImageFile
 
 from oodgate.errors import ImageError, OodgateError, first_line
-from oodgate.images.formats.avif import AvifFrame
 from oodgate.images.formats.frame import Frame, PillowFrame, Stream
-from oodgate.images.formats.heic import HeicFrame
+from oodgate.images.formats.heif import AvifFrame, HeicFrame
 from oodgate.images.formats.jpeg import JpegFrame
 from oodgate.images.formats.png import PngFrame
 from oodgate.images.formats.signatures import identify

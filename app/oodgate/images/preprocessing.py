@@ -49,7 +49,7 @@ class Preprocessing(BaseModel):
         right, bottom = left + kept[0], top + kept[1]
         if size[0] * size[1] <= MOST_RESIZED_AREA * self.width * self.height:
             # Not `crop`, which would apply the host program's limit on pixels.
-            centre = Image.new(image.mode, kept)
+            centre = Image.new(image.mode, kept, None)
             centre.paste(image.resize(size, resample), (-left, -top))
             return centre
         x, y = image.width / size[0], image.height / size[1]

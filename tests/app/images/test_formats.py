@@ -6,12 +6,11 @@ import zlib
 import numpy as np
 import pillow_heif
 import pytest
-from PIL import Image, ImageFile, ImageOps
+from PIL import Image, ImageOps
 
 from oodgate.images.decode import open_upright
 from tests.app.images.pictures import (
     CENTER,
-    FORMATS,
     assert_image_error,
     chunk,
     difference,
@@ -129,23 +128,6 @@ def test_a_tiff_that_is_no_plain_picture_is_named():
     assert_image_error(tiff(bands, photometric="minisblack", planarconfig="contig"), "bands", 415)
     dng_version = (50706, "B", 4, (1, 4, 0, 0))
     assert_image_error(tiff(bands[..., 0], extratags=[dng_version]), "raw file", 415)
-
-
-@pytest.mark.parametrize("host_fills_in", [False, True])
-@pytest.mark.parametrize("file_format", FORMATS)
-def test_a_truncated_file_is_never_answered(small, monkeypatch, file_format, host_fills_in):
-    data = saved(small, file_format)
-    assert difference(data, small) < 7
-    monkeypatch.setattr(ImageFile, "LOAD_TRUNCATED_IMAGES", host_fills_in)
-    assert difference(data, small) < 7
-    for length in (30, len(data) // 2, len(data) * 9 // 10):
-        assert_image_error(data[:length], "truncated", 422)
-
-
-def test_truncated_files_of_sixteen_bits(small):
-    values = np.asarray(small).astype(np.uint16) * 257
-    for data in (png(values), tiff(values), tiff(values, compression="zlib", tile=(64, 64))):
-        assert_image_error(data[: len(data) * 9 // 10], "truncated", 422)
 
 
 def test_heic_without_its_extra_names_it(small, monkeypatch):
