@@ -8,8 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageCms
 
-BT2020, DISPLAY_P3 = 9, 12
+BT709, BT2020, DISPLAY_P3 = 1, 9, 12
 LINEAR, PQ, HLG = 8, 16, 18
+# The curve of sRGB, and those of video that viewers treat alike.
+SRGB_CURVES = (1, 6, 13, 14, 15)
 TO_SRGB_PRIMARIES = {
     BT2020: [[1.6605, -0.5876, -0.0728], [-0.1246, 1.1329, -0.0083], [-0.0182, -0.1006, 1.1187]],
     DISPLAY_P3: [[1.2249, -0.2249, 0.0], [-0.0421, 1.0421, 0.0], [-0.0196, -0.0786, 1.0983]],
@@ -25,8 +27,13 @@ class ColourCodes(NamedTuple):
     primaries: int
     transfer: int
 
+    @property
+    def understood(self) -> bool:
+        curves = (*SRGB_CURVES, LINEAR, PQ, HLG)
+        return self.primaries in (BT709, *TO_SRGB_PRIMARIES) and self.transfer in curves
+
     def to_srgb(self, image: Image.Image) -> Image.Image:
-        """Convert an RGB image. Codes that are not named above are treated as sRGB."""
+        """Convert an RGB image. Codes that are not understood are treated as sRGB."""
         if self.primaries not in TO_SRGB_PRIMARIES and self.transfer not in (LINEAR, PQ, HLG):
             return image
         matrix = np.array(TO_SRGB_PRIMARIES.get(self.primaries, np.eye(3)))

@@ -24,7 +24,7 @@ Target: TypeAlias = Callable[[Size], Size]
 Resize: TypeAlias = Callable[[Image.Image, Size], Image.Image]
 
 # Raise it whenever the same file would give other pixels: cached features are keyed on it.
-DECODER_VERSION = 1
+DECODER_VERSION = 2
 # Shrinking stops at twice the target size, because going further changes the features.
 DRAFT_MARGIN = 2
 # Halving a decoded image saves too little time to be worth differing from timm's pixels.

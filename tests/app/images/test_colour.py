@@ -1,4 +1,5 @@
 import struct
+import zlib
 
 import numpy as np
 import pytest
@@ -69,6 +70,23 @@ def test_display_p3_named_by_its_codes():
         saved(red, "HEIF", color_primaries=12, transfer_characteristics=13),
     ):
         assert np.abs(centre(data) - (255, 0, 0)).max() <= 8
+
+
+@pytest.mark.parametrize(
+    ("codes", "colour"),
+    [
+        ([1, 13, 0, 1], P3_RED),
+        ([12, 13, 0, 1], (255, 0, 0)),
+        # Unspecified codes and a narrow range are not understood, so the profile applies.
+        ([2, 2, 0, 1], P3_RED[::-1]),
+        ([1, 13, 0, 0], P3_RED[::-1]),
+    ],
+)
+def test_the_codes_of_a_png_rank_above_its_profile(codes, colour):
+    red = Image.new("RGB", (8, 8), P3_RED)
+    profile = chunk(b"iCCP", b"Swapped\0\0" + zlib.compress(with_red_and_blue_swapped(red)[1]))
+    data = png(red, 8, before=profile + chunk(b"cICP", bytes(codes)))
+    assert np.abs(centre(data) - colour).max() <= 8
 
 
 # ITU-R BT.2408 gives the signals of an 18% grey card and of white paper.

@@ -16,6 +16,7 @@ SIGNATURE_LENGTH = 8
 BIT_DEPTH = slice(24, 25)
 PICTURE = (b"IHDR", b"PLTE", b"tRNS", b"IDAT", b"IEND")
 LONGEST_PROFILE = 2**24
+FULL_RANGE_RGB = b"\0\1"
 
 
 def is_deep_png(head: bytes) -> bool:
@@ -35,8 +36,11 @@ class PngFrame(PillowFrame):
         self.deep = is_deep_png(self._data)
         self.orientation = exif_orientation(notes.get(b"eXIf"))
         self.colour_space = _profile(notes.get(b"iCCP", b""))
-        if not self.colour_space and len(codes := notes.get(b"cICP", b"")) == 4:
-            self.colour_space = ColourCodes(*codes[:2])
+        if len(cicp := notes.get(b"cICP", b"")) == 4:
+            codes = ColourCodes(*cicp[:2])
+            # The specification ranks cICP above iCCP, where the decoder understands it.
+            if not self.colour_space or (codes.understood and cicp[2:] == FULL_RANGE_RGB):
+                self.colour_space = codes
 
     def memory(self) -> int:
         bands = len(self.image.getbands()) + ("transparency" in self.image.info)
