@@ -13,6 +13,10 @@ from oodgate.images.preprocessing import WhiteLevel
 
 WHITE_LEVELS: tuple[WhiteLevel, ...] = get_args(WhiteLevel)
 FULL_RANGE: WhiteLevel = 65535
+# How many pixels count as a few: a thousandth, but in a small image up to 32 or a hundredth.
+FEW_SHARE, FEW_IN_SMALL, FEW_SHARE_IN_SMALL = 0.001, 32, 0.01
+# The pixels with a full ring of neighbours in a saturated spot of 6 by 6.
+MOST_SATURATED_CORE = 16
 
 
 def level_holding(value: int) -> WhiteLevel:
@@ -57,19 +61,27 @@ class Samples:
 
     @cached_property
     def lowest_level(self) -> WhiteLevel:
-        """The lowest usual white level that clips nothing."""
-        return level_holding(int(self.colour.max()))
+        """The lowest usual white level that clips nothing but a few hot or saturated pixels."""
+        level = level_holding(int(self.colour.max()))
+        for lower in reversed(WHITE_LEVELS[: WHITE_LEVELS.index(level)]):
+            if not _only_faults_above(self.colour, lower):
+                break
+            level = lower
+        return level
 
     @cached_property
     def evident_level(self) -> WhiteLevel | None:
-        """The level that the file states, or betrays by being an 8-bit picture widened."""
+        """The level that the file states, or the full range if it is an 8-bit picture widened."""
         if self.stated_level:
             return self.stated_level
         blocks = np.array_split(self.colour, 16)
         for factor in (257, 256):
-            if not any((block % factor).any() for block in blocks):
-                # One flat value is a multiple by chance.
-                return FULL_RANGE if np.ptp(self.colour) else None
+            # A saturated pixel is no evidence either way.
+            if not any((block % factor).any(where=block < FULL_RANGE) for block in blocks):
+                low = self.colour.min()
+                high = self.colour.max(where=self.colour < FULL_RANGE, initial=0)
+                # One flat value other than black is a multiple by chance.
+                return FULL_RANGE if low == 0 or high > low else None
         return None
 
     def to_eight_bits(self, fitted_level: WhiteLevel | None) -> Image.Image:
@@ -84,6 +96,24 @@ class Samples:
         return Image.merge(self.mode, bands)
 
 
+def _only_faults_above(colour: NDArray[np.uint16], level: WhiteLevel) -> bool:
+    """Tell whether the samples above `level` are faults of the sensor, and no small object.
+
+    Faults are few. They fill no square of 3 by 3 pixels, unless as a small saturated spot.
+    """
+    height, width, bands = colour.shape
+    area, above = height * width, colour > level
+    few = max(FEW_SHARE * area, min(FEW_IN_SMALL, FEW_SHARE_IN_SMALL * area))
+    if np.count_nonzero(above) > few * bands:
+        return False
+    rows, columns, band = np.nonzero(above[1:-1, 1:-1])
+    around = [above[rows + down, columns + across, band] for down, across in np.ndindex(3, 3)]
+    core = colour[rows + 1, columns + 1, band][np.all(around, axis=0)]
+    return len(core) <= MOST_SATURATED_CORE * bands and bool((core == FULL_RANGE).all())
+
+
 def _narrowed(band: NDArray[np.uint16], level: WhiteLevel) -> Image.Image:
+    clipped = np.minimum(band, level)
     # Dropping low bits exactly undoes both ways of widening: by shifting and by scaling.
-    return Image.fromarray((band >> (level.bit_length() - 8)).astype(np.uint8))
+    clipped >>= level.bit_length() - 8
+    return Image.fromarray(clipped.astype(np.uint8))

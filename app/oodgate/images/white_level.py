@@ -17,9 +17,10 @@ STRAY_SHARE = 0.1
 
 
 def choose_white_level(paths: Iterable[FilePath]) -> WhiteLevel | None:
-    """The lowest level that holds the files that leave theirs open, or None if there are none.
+    """Return the lowest level that holds the deep files, apart from their hot pixels.
 
-    A few full-range files with nothing just below them are strays from another source. They keep
+    Files whose level is evident do not count, and the result is None if no others are left. Nor do
+    a few full-range files count, if none lies just below them: they come from another source, keep
     their own scale anyway, and would turn the others black.
     """
     candidates = list(paths)

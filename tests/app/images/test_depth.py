@@ -72,8 +72,54 @@ def test_a_dark_shot_stays_dark_under_the_fitted_level(small):
     assert decode(data, CENTER).mean() > 3 * decode(dark, CENTER).mean()
 
 
-def test_values_over_the_fitted_level_are_not_clipped(small):
+def test_a_picture_over_the_fitted_level_is_not_clipped(small):
     assert difference(png(from_sensor(small, 16)), small, fitted(4095)) == 0
+
+
+FAULTS = {
+    "one saturated pixel": (np.s_[40, 50], 65535),
+    "one warm pixel in a corner": (np.s_[0, 0], 5000),
+    "scattered hot pixels": (np.s_[::25, ::30], 30_001),
+    "a hot cluster": (np.s_[40:42, 50:52], 50_001),
+    "a saturated spot": (np.s_[40:45, 50:55], 65535),
+}
+
+
+@pytest.mark.parametrize(("place", "value"), FAULTS.values(), ids=FAULTS)
+@pytest.mark.parametrize("mode", ["L", "RGB"])
+def test_a_few_hot_pixels_are_clipped_and_move_no_level(small, tmp_path, mode, place, value):
+    shown, values = np.array(small.convert(mode)), from_sensor(small.convert(mode), 12)
+    shown[place], values[place] = 255, value
+    (path := tmp_path / "shot").write_bytes(png(values))
+    assert choose_white_level([path]) == 4095
+    for level in (None, 4095):
+        assert difference(path, Image.fromarray(shown), fitted(level)) == 0
+
+
+@pytest.mark.parametrize(("side", "value"), [(3, 40_001), (12, 40_001), (8, 65535)])
+def test_a_small_bright_object_on_a_dark_field_sets_the_level(tmp_path, side, value):
+    values = np.random.default_rng(0).integers(100, 900, (600, 600), np.uint16)
+    empty = png(values)
+    values[300 : 300 + side, 300 : 300 + side] = value
+    (path := tmp_path / "shot").write_bytes(png(values))
+    assert choose_white_level([path]) == 65535
+    assert difference(path, Image.fromarray((values >> 8).astype(np.uint8))) == 0
+    assert decode(empty, fitted(65535)).max() <= 3
+
+
+def test_a_point_of_light_keeps_its_brightness_under_the_fitted_level():
+    values = np.full((224, 224), 201, np.uint16)
+    values[100, 100] = 3001
+    shown = Image.fromarray((values >> 4).astype(np.uint8))
+    assert difference(png(values), shown, fitted(4095)) == 0
+
+
+def test_a_saturated_pixel_neither_hides_nor_feigns_a_widened_picture(small):
+    dark = np.asarray(small.convert("L")) // 20
+    for shown, factor in [(dark, 256), (np.full_like(dark, 128), 16)]:
+        values = shown.astype(np.uint16) * factor
+        shown[9, 9], values[9, 9] = 255, 65535
+        assert difference(png(values), Image.fromarray(shown)) == 0
 
 
 @pytest.mark.parametrize("factor", [256, 257])
