@@ -1,4 +1,4 @@
-"""Labelled image files from folders or a table, each known by its content."""
+"""Reading folders or a table as labelled image files, each with a hash of its content."""
 
 import logging
 import os
@@ -21,7 +21,6 @@ from oodgate.datasets.folders import (
     subfolders,
 )
 from oodgate.datasets.hashing import fingerprints
-from oodgate.datasets.labels import normalise_label
 from oodgate.datasets.splits import (
     SplitName,
     count_classes,
@@ -30,6 +29,7 @@ from oodgate.datasets.splits import (
     split_named,
 )
 from oodgate.datasets.tables import TABLE_SUFFIXES, Row, TableFile, open_table
+from oodgate.datasets.text import normalise_label
 from oodgate.errors import DataError, ImageError
 from oodgate.options import argument
 
@@ -63,7 +63,7 @@ class Dataset:
 
     root: Path
     samples: list[Sample] = field(default_factory=list)
-    # Also those whose files were all left out, so that no class vanishes unnoticed.
+    # This includes classes whose files were all left out, so that none vanishes unnoticed.
     folder_labels: list[str] = field(default_factory=list)
     skipped: defaultdict[str, list[Path]] = field(default_factory=lambda: defaultdict(list))
     # Whether the labels are a list's class numbers.
@@ -95,9 +95,9 @@ class Dataset:
             self.skipped[reason] += [sample.path for sample in samples]
 
     def relabel(self, labels: Sequence[str]) -> None:
-        """Turn a list's class numbers into `labels`, counted from 0, where nothing else is meant.
+        """Replace each class number of a list with the label at that position, counted from 0.
 
-        Numbers that are labels themselves, or past the last, stay for `require_known_labels`.
+        Nothing changes if any number is itself one of `labels`, or is past the last of them.
         """
         numbers, names = set(self.folder_labels), {str(i): name for i, name in enumerate(labels)}
         if self.indexed and numbers.isdisjoint(labels) and numbers <= names.keys():
@@ -109,10 +109,14 @@ class Dataset:
 def read_dataset(
     source: Path, *, root: Path | None = None, split: SplitName = "train", labelled: bool = True
 ) -> Dataset:
-    """Class folders, a folder that is one class, or a table or list whose paths start at `root`.
+    """List and hash the images of a source, and note the files that are left out.
 
-    Of a source with splits, `split` is read; any other is read whole. Unknown images are not
-    `labelled`: each bears the name of its class if it has one, and else that of the set.
+    Args:
+        source: A folder of images, of class folders or of splits, or a table or list.
+        root: The folder where the paths start if `source` is a table. By default it is its own.
+        split: The split to read. A source without splits is read whole.
+        labelled: Whether every image needs a class. If not, an image without one is labelled
+            with the name of the source.
     """
     dataset = Dataset(source)
     if os.path.isdir(source):  # noqa: PTH112  Path.is_dir can raise.
@@ -136,7 +140,7 @@ def read_dataset(
 
 
 def has_split(source: Path, split: SplitName) -> bool:
-    """False for every split of a source that is not divided into splits."""
+    """Return whether the source is divided into splits, of which `split` is one."""
     if os.path.isfile(source):  # noqa: PTH113
         table = open_table(source)
         return "split" in table.columns and any(row.split == split for row in table.rows())
@@ -172,7 +176,7 @@ def _list_folders(dataset: Dataset, split: SplitName, *, labelled: bool) -> list
                 f"{dataset.root} has no class folders, unlike {classed[0]}: "
                 "sort its images into them, or give just the split to use"
             )
-        # The source's name, so that the splits of one class agree on it.
+        # The class is named after the source, so that all its splits have the same label.
         label = normalise_label(absolute(source).name)
         files += [ListedFile(path, label) for path in loose]
     if labelled and len({file.label for file in files}) == 1:

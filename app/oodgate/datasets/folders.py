@@ -10,7 +10,7 @@ from oodgate.images.formats.signatures import HEAD_LENGTH, SIGNATURES
 IMAGE_SUFFIXES = frozenset(
     ".avif .bmp .gif .heic .heif .hif .jfif .jpe .jpeg .jpg .mpo .png .tif .tiff .webp".split()  # noqa: SIM905
 )
-# Not decoded, but found, so that they are reported. Most camera raw files pass for TIFF.
+# These are listed only to be reported. By content, most camera raw files would pass for TIFF.
 UNREAD_SUFFIXES = frozenset(
     (  # noqa: SIM905
         ".arw .cr2 .cr3 .dng .nef .orf .pef .raf .raw .rw2 .srw "
@@ -21,13 +21,13 @@ CLUTTER = (".", "__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information
 
 
 def image_files(folder: Path) -> Iterator[Path]:
-    """Every image at any depth, in a fixed order, through links but never back up or twice."""
+    """Yield the images at any depth in a fixed order. Links are followed, but not up the tree."""
     above = {*folder.resolve().parents, *(parent.resolve() for parent in absolute(folder).parents)}
     return _walk(folder, above)
 
 
 def list_folder(folder: Path) -> tuple[list[Path], list[Path]]:
-    """The subfolders and the images that lie directly in a folder."""
+    """Return the subfolders and the images that lie directly in a folder."""
     entries = _entries(folder)
     return (
         [folder / entry.name for entry in entries if _is_folder(entry)],
@@ -49,17 +49,17 @@ def has_image_suffix(name: str) -> bool:
 
 
 def starts_as_image(path: str | Path) -> bool:
-    """Also true of a file that cannot be opened, which is then reported like any such image."""
+    """Return whether a file has an image's signature. One that cannot be opened counts too."""
     try:
         with Path(path).open("rb", buffering=0) as file:
             head = file.read(HEAD_LENGTH)
     except OSError:
-        return True
+        return True  # It is then reported as unreadable, rather than ignored.
     return any(signature.match(head) for signature in SIGNATURES.values())
 
 
 def absolute(path: Path) -> Path:
-    """Unlike `resolve`, this leaves a link its own name."""
+    """Make a path absolute without following links, so that a link keeps its own name."""
     return Path(os.path.abspath(path))  # noqa: PTH100
 
 

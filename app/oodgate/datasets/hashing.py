@@ -1,4 +1,4 @@
-"""Knowing files by their content."""
+"""Hashing files, to find copies and to key cached features."""
 
 import hashlib
 from collections.abc import Iterator, Sequence

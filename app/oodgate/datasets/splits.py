@@ -20,7 +20,7 @@ SPLIT_NAMES: dict[str, SplitName] = {
     "testing": "test",
 }
 SPLIT_ENDING = re.compile(r"[ _-]?(set|data|images)$")
-# Beside more folders than this, a lone `train` is the vehicle.
+# Beside more folders than this, a lone `train` folder is taken for a class of trains.
 MOST_FOLDERS_BESIDE_A_SPLIT = 2
 
 
@@ -29,7 +29,7 @@ def split_named(name: str) -> SplitName | None:
 
 
 def split_folders(root: Path) -> dict[SplitName, Path]:
-    """Each split that has images; nothing where the root's folders are classes."""
+    """Return the folder of each split with images, or nothing if the folders are classes."""
     named = {folder: split for folder in subfolders(root) if (split := split_named(folder.name))}
     if not named or not _are_splits(list(named), extra_folders(root)):
         return {}
@@ -60,7 +60,7 @@ def _are_splits(named: list[Path], others: list[Path]) -> bool:
 
 
 def count_classes(folder: Path) -> int:
-    """The subfolders with images, unless loose images outnumber them."""
+    """Count the subfolders with images. Return 0 if as many images lie loose beside them."""
     inside, loose = list_folder(folder)
     count = sum(map(holds_images, inside))
     return count if count > len(loose) else 0

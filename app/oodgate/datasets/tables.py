@@ -22,7 +22,7 @@ from oodgate.options import argument
 TABLE_SUFFIXES = frozenset({".csv", ".tsv", ".txt"})
 DELIMITERS = ",;\t|"
 MOST_TITLE_LINES = 50
-# Headings, in lower case and without spaces or punctuation. A column's own name beats the others.
+# Headings, in lower case and without spaces or punctuation. An exact `path` or `label` wins.
 HEADINGS = {
     "path": re.compile(
         r"paths?|(file|image|img|photo|picture)(path|name|file|filename|location)?s?"
@@ -45,7 +45,7 @@ class Row(NamedTuple):
 
 @dataclass(frozen=True)
 class TableFile:
-    """A file whose layout is known. Without a delimiter it is a list, one image a line."""
+    """A table and its layout. If it has no delimiter, it is a list with one image on each line."""
 
     file: Path
     folder: Path
@@ -78,7 +78,7 @@ class TableFile:
             forms = name, *(unicodedata.normalize(form, visible) for form in ("NFC", "NFD"))
             name = next((form for form in forms if os.path.exists(self.folder / form)), visible)
         path = self.folder / name
-        # Not a lost image, which would be skipped: a total, a footnote, or an image's ID.
+        # A lost image is only skipped, but this may be a total, a footnote or an image's ID.
         if not has_image_suffix(name) and not os.path.isfile(path):
             raise self.error(
                 row.line,
@@ -113,7 +113,7 @@ class TableFile:
             raise self.error(end + 1, "a cell runs on too long: close its quote") from error
 
     def _swallows_rows(self, cells: list[str]) -> bool:
-        """A note may hold line breaks; an unclosed quote takes the rows below into its cell."""
+        """Return whether an unclosed quote took in later rows. A note may hold line breaks."""
         for index, cell in enumerate(cells):
             for text in cell.splitlines()[1:]:
                 pieces = text.split(self.delimiter)
@@ -167,7 +167,7 @@ def open_table(file: Path, root: Path | None = None) -> TableFile:
 
 
 def _with_header(file: Path, folder: Path, head: list[tuple[int, str]]) -> TableFile | None:
-    """The header is the line above the data that names most columns: a title may name one."""
+    """Take as header the line above the data that names most columns, as a title may name one."""
     candidates = []
     for line, text in head:
         readings = [(delimiter, _cells(text, delimiter)) for delimiter in DELIMITERS]
@@ -203,7 +203,7 @@ def _heading(cell: str) -> str:
 
 
 def _cells(text: str, delimiter: str) -> list[str]:
-    """One line's cells, up to the last that holds something."""
+    """Split one line into cells, and drop the empty ones at its end."""
     try:
         record = next(csv.reader([text], delimiter=delimiter, skipinitialspace=True))
     except csv.Error:

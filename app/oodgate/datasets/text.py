@@ -1,7 +1,9 @@
-"""Reading the text files that people write: tables, lists and labels."""
+"""Reading text that people write, and spelling class names alike wherever they come from."""
 
 import re
+import unicodedata
 from collections.abc import Iterator
+from functools import lru_cache
 from pathlib import Path
 
 from oodgate.errors import DataError
@@ -35,10 +37,34 @@ def read_lines(file: Path) -> Iterator[str]:
 
 
 def unquote(line: str) -> str:
-    """A line that is one value, less the quotes that a spreadsheet or a file manager put on."""
+    """Remove the quotes that a spreadsheet or a file manager puts around a whole line."""
     line = line.strip()
     return line[1:-1].replace('""', '"').strip() if re.fullmatch('".*"', line) else line
 
 
 def excerpt(text: str) -> str:
     return repr(text if len(text) <= 80 else text[:80] + "...")
+
+
+@lru_cache(maxsize=1 << 16)
+def normalise_label(name: str) -> str:
+    """Give names that look the same one spelling. macOS stores accents apart from their letters."""
+    if any(unicodedata.category(character) == "Cs" for character in name):
+        raise DataError(f"the name {name!a} is not UTF-8 text: rename it")
+    return unicodedata.normalize("NFC", " ".join(INVISIBLE.sub("", name).split())) or name
+
+
+def read_labels(path: Path) -> list[str]:
+    """Read one class name from each line, in the file's order, and refuse a repeated name."""
+    lines: dict[str, int] = {}
+    for line, text in enumerate(read_lines(path), 1):
+        if name := unquote(INVISIBLE.sub("", text)):
+            label = normalise_label(name)
+            if (first := lines.setdefault(label, line)) != line:
+                raise DataError(
+                    f"{path} repeats {excerpt(label)} on lines {first} and {line}: "
+                    "give each class its own name"
+                )
+    if not lines:
+        raise DataError(f"{path} lists no labels: write one a line, in the head's order")
+    return list(lines)

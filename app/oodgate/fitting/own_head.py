@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from oodgate.backbone.spec import ResolvedBackbone
-from oodgate.datasets.labels import normalise_label, read_labels
+from oodgate.datasets.text import normalise_label, read_labels
 from oodgate.errors import DataError
 from oodgate.features.extractor import ImageFeatures
 from oodgate.options import argument

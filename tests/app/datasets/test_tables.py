@@ -58,9 +58,9 @@ def test_a_table_as_people_save_it(images, form):
 def test_paths_start_at_the_root_unless_absolute(images, tmp_path):
     table = save(tmp_path, CLEAN.replace("a/1", f"{images}/a/1"))
     assert found(read_dataset(table, root=images)) == EXPECTED
-    with pytest.raises(DataError, match=r"2 of the 3 .* No such file.* --root"):
+    with pytest.raises(DataError, match=r"2 of the 3 .* No such file.* with \W+root"):
         read_dataset(table)
-    with pytest.raises(DataError, match=r"no folder at .*absent: give --root"):
+    with pytest.raises(DataError, match=r"no folder at .*absent: give \W+root"):
         read_dataset(table, root=tmp_path / "absent")
 
 

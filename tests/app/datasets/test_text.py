@@ -1,7 +1,7 @@
 import pytest
 
 from oodgate import DataError
-from oodgate.datasets.labels import read_labels
+from oodgate.datasets.text import read_labels
 
 
 @pytest.mark.parametrize(
