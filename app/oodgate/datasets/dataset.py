@@ -4,7 +4,6 @@ import logging
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
@@ -12,6 +11,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from oodgate.datasets.annotations import (
+    NO_CLASS_NAME,
+    choose_table,
+    find_annotations,
+    require_labelled_table,
+)
 from oodgate.datasets.folders import (
     UNREAD_SUFFIXES,
     absolute,
@@ -28,13 +33,14 @@ from oodgate.datasets.splits import (
     split_folders,
     split_named,
 )
-from oodgate.datasets.tables import TABLE_SUFFIXES, Row, TableFile, open_table
+from oodgate.datasets.tables import Row, TableFile, open_table
 from oodgate.datasets.text import normalise_label
 from oodgate.errors import DataError, ImageError
 from oodgate.options import argument
 
 MOST_UNREADABLE_SHARE = 0.1
 UNKNOWN_CLASS = "-1"
+NO_LABEL = "no label in the table"
 FILES_WORTH_ANNOUNCING = 20_000
 
 logger = logging.getLogger(__name__)
@@ -124,6 +130,8 @@ def read_dataset(
     elif os.path.isfile(source):  # noqa: PTH113
         if has_image_suffix(source.name):
             raise DataError(f"{source} is one image: give its folder, or a table that lists it")
+        if labelled:
+            require_labelled_table(source)
         files = _list_table(dataset, open_table(source, root), split, labelled=labelled)
         advice = f". Check the paths, or give the folder where they start with {argument('root')}"
     else:
@@ -156,58 +164,86 @@ def _list_folders(dataset: Dataset, split: SplitName, *, labelled: bool) -> list
         if extras := extra_folders(source):
             dataset.skipped["beside the splits"] = extras
     folders, loose = list_folder(dataset.root)
-    files = []
+    files, empty = [], []
     for folder in folders:
-        if labelled and len({split_named(inner.name) for inner in subfolders(folder)} - {None}) > 1:
-            raise DataError(
-                f"{folder} holds splits, which one class would mix: "
-                "give that folder itself, or move the splits above the classes"
-            )
         if paths := list(image_files(folder)):
             label = normalise_label(folder.name)
             files += [ListedFile(path, label) for path in paths]
         else:
-            dataset.skipped["no images in this folder"].append(folder)
-    if loose and files and labelled:
-        dataset.skipped["outside the class folders"] = loose
-    elif loose:
-        if labelled and splits and (classed := [f for f in splits.values() if count_classes(f)]):
-            raise DataError(
-                f"{dataset.root} has no class folders, unlike {classed[0]}: "
-                "sort its images into them, or give just the split to use"
-            )
+            empty.append(folder)
+    outside = loose if files and labelled else []
+    if loose and not outside:
         # The class is named after the source, so that all its splits have the same label.
         label = normalise_label(absolute(source).name)
         files += [ListedFile(path, label) for path in loose]
-    if labelled and len({file.label for file in files}) == 1:
-        _refuse_overlooked_labels(dataset.root)
-        if splits:
-            _refuse_overlooked_labels(source)
+    if labelled and files:
+        other_splits = [folder for folder in splits.values() if folder != dataset.root]
+        if table := _table_beside(dataset, source, files, other_splits):
+            images = [file.path for file in files] + outside
+            return _list_export(dataset, table, images, other_splits)
+        _require_plain_classes(dataset.root, files, other_splits)
+    for reason, paths in (
+        ("no images in this folder", empty),
+        ("outside the class folders", outside),
+    ):
+        if paths:
+            dataset.skipped[reason] = paths
     return files
 
 
-def _refuse_overlooked_labels(folder: Path) -> None:
-    """Images beside the table of their classes must not pass for a single class."""
-    for file in sorted(folder.iterdir()):
-        if file.suffix.lower() in TABLE_SUFFIXES and file.is_file() and _has_classes(file):
+def _table_beside(
+    dataset: Dataset, source: Path, files: list[ListedFile], other_splits: list[Path]
+) -> TableFile | None:
+    """Return the export to take the labels from, if any, and note the tables that are not read."""
+    annotations = find_annotations(source, (file.path for file in files), other_splits)
+    if not annotations:
+        return None
+    folder_labels = {file.path: file.label for file in files}
+    labels = set(folder_labels.values())
+    # A small split may have only one of the classes.
+    several = len(labels) > 1 or any(count_classes(folder) > 1 for folder in other_splits)
+    has_classes = several and not any(map(NO_CLASS_NAME.fullmatch, labels))
+    table = choose_table(annotations, folder_labels, has_classes=has_classes)
+    if unread := [file for file in annotations if not table or file != table.file]:
+        giver = table.file.name if table else "the folders"
+        dataset.skipped[f"not read, as the labels come from {giver}"] = unread
+    return table
+
+
+def _list_export(
+    dataset: Dataset, table: TableFile, images: list[Path], other_splits: list[Path]
+) -> list[ListedFile]:
+    files = _list_table(dataset, table, "train", labelled=True)
+    listed = {file.path for file in files}.union(dataset.skipped.get(NO_LABEL, []))
+    if unlisted := [path for path in images if path not in listed]:
+        dataset.skipped[f"not listed in {table.file.name}"] = unlisted
+    return [file for file in files if not any(map(file.path.is_relative_to, other_splits))]
+
+
+def _require_plain_classes(root: Path, files: list[ListedFile], other_splits: list[Path]) -> None:
+    """Refuse folders that would mix splits or classes under one label."""
+    for folder in subfolders(root):
+        if len({split_named(inner.name) for inner in subfolders(folder)} - {None}) > 1:
             raise DataError(
-                f"the folders in {folder} make one class, but {file} has several: "
-                "give that table, or move it away if one class is meant"
+                f"{folder} holds splits, which one class would mix: "
+                "give that folder itself, or move the splits above the classes"
             )
-
-
-def _has_classes(file: Path) -> bool:
-    labels = set()
-    with suppress(DataError):
-        for row in open_table(file).rows():
-            labels.add(row.label)
-    return len(labels) > 1
+        if NO_CLASS_NAME.fullmatch(folder.name) and count_classes(folder) > 1:
+            raise DataError(
+                f"{folder} seems to hold class folders, which one class would mix: "
+                "give that folder itself, or name it after its class"
+            )
+    if files[0].path.parent == root and (classed := list(filter(count_classes, other_splits))):
+        raise DataError(
+            f"{root} has no class folders, unlike {classed[0]}: "
+            "sort its images into them, or give just the split to use"
+        )
 
 
 def _list_table(
     dataset: Dataset, table: TableFile, split: SplitName, *, labelled: bool
 ) -> list[ListedFile]:
-    if labelled and "label" not in table.columns:
+    if labelled and not table.has_labels:
         raise DataError(f"{table.file} has no labels: head its columns path and label")
     dataset.indexed = table.indexed
     files, splits = [], set[SplitName]()
@@ -224,6 +260,10 @@ def _list_table(
             files.append(ListedFile(path, normalise_label(name), row.group))
         elif unknown:
             dataset.skipped["class -1, an unknown image"].append(path)
+        elif row.label_problem:
+            raise table.error(row.line, f"{row.path!r} {row.label_problem}")
+        elif not row.label and (table.is_export or table.class_columns):
+            dataset.skipped[NO_LABEL].append(path)
         else:
             files.append(ListedFile(path, _class_of(table, row, spellings), row.group))
     if splits and split not in splits:

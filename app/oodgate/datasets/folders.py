@@ -1,7 +1,7 @@
 """Walking folders for image files, past the clutter that systems and tools leave in them."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from pathlib import Path
 
 from oodgate.errors import DataError
@@ -22,8 +22,15 @@ CLUTTER = (".", "__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information
 
 def image_files(folder: Path) -> Iterator[Path]:
     """Yield the images at any depth in a fixed order. Links are followed, but not up the tree."""
-    above = {*folder.resolve().parents, *(parent.resolve() for parent in absolute(folder).parents)}
-    return _walk(folder, above)
+    return _walk(folder, _folders_above(folder), _is_image)
+
+
+def files_with_suffix(
+    folder: Path, suffixes: Container[str], ignored: Iterable[Path]
+) -> Iterator[Path]:
+    """Yield such files at any depth as `image_files` does, without entering `ignored` folders."""
+    seen = _folders_above(folder) | {path.resolve() for path in ignored}
+    return _walk(folder, seen, lambda entry: _suffix(entry.name) in suffixes and entry.is_file())
 
 
 def list_folder(folder: Path) -> tuple[list[Path], list[Path]]:
@@ -44,7 +51,7 @@ def holds_images(folder: Path) -> bool:
 
 
 def has_image_suffix(name: str) -> bool:
-    suffix = os.path.splitext(name)[1].lower()  # noqa: PTH122  Far quicker than a Path.
+    suffix = _suffix(name)
     return suffix in IMAGE_SUFFIXES or suffix in UNREAD_SUFFIXES
 
 
@@ -63,14 +70,24 @@ def absolute(path: Path) -> Path:
     return Path(os.path.abspath(path))  # noqa: PTH100
 
 
-def _walk(folder: Path, seen: set[Path]) -> Iterator[Path]:
+def _suffix(name: str) -> str:
+    return os.path.splitext(name)[1].lower()  # noqa: PTH122  Far quicker than a Path.
+
+
+def _folders_above(folder: Path) -> set[Path]:
+    return {*folder.resolve().parents, *(parent.resolve() for parent in absolute(folder).parents)}
+
+
+def _walk(
+    folder: Path, seen: set[Path], wanted: Callable[[os.DirEntry[str]], bool]
+) -> Iterator[Path]:
     if (real := folder.resolve()) in seen:
         return
     seen.add(real)
     for entry in _entries(folder):
         if _is_folder(entry):
-            yield from _walk(folder / entry.name, seen)
-        elif _is_image(entry):
+            yield from _walk(folder / entry.name, seen, wanted)
+        elif wanted(entry):
             yield folder / entry.name
 
 

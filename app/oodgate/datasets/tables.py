@@ -8,16 +8,19 @@ import os
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
+from oodgate.datasets import exports
 from oodgate.datasets.folders import has_image_suffix
 from oodgate.datasets.splits import SplitName, split_named
 from oodgate.datasets.text import INVISIBLE, NotATableError, excerpt, read_lines, unquote
 from oodgate.errors import DataError
 from oodgate.options import argument
+from oodgate.terminal import listing
 
 TABLE_SUFFIXES = frozenset({".csv", ".tsv", ".txt"})
 DELIMITERS = ",;\t|"
@@ -27,7 +30,7 @@ HEADINGS = {
     "path": re.compile(
         r"paths?|(file|image|img|photo|picture)(path|name|file|filename|location)?s?"
     ),
-    "label": re.compile(r"(label|class|category)(name)?s?"),
+    "label": re.compile(r"(label|class|category|choice)(name)?s?"),
     "group": re.compile("group"),
     "split": re.compile("split"),
 }
@@ -41,6 +44,8 @@ class Row(NamedTuple):
     label: str
     group: str | None = None
     split: SplitName | None = None
+    # Why the row gives no single class. This matters only where labels are needed.
+    label_problem: str | None = None
 
 
 @dataclass(frozen=True)
@@ -53,6 +58,20 @@ class TableFile:
     delimiter: str | None = None
     width: int = 0
     header_line: int = 0
+    # In a one-hot table, the class that each column stands for.
+    class_columns: dict[int, str] = field(default_factory=dict)
+    from_label_studio: bool = False
+
+    @property
+    def has_labels(self) -> bool:
+        return "label" in self.columns or bool(self.class_columns)
+
+    @property
+    def is_export(self) -> bool:
+        """Whether a tool wrote it to label the images beside it. Its rows may lack a label."""
+        named = self.file.name.lower() in (exports.ROBOFLOW_TABLE, exports.HUGGING_FACE_TABLE)
+        # A folder's splits are its subfolders, so a table that has its own must be given itself.
+        return (named or self.from_label_studio) and "split" not in self.columns
 
     @property
     def indexed(self) -> bool:
@@ -66,12 +85,17 @@ class TableFile:
             if fields["path"]:
                 group = fields.get("group") or None
                 split = self._split(line, fields["split"]) if "split" in fields else None
-                yield Row(line, fields["path"], fields.get("label", ""), group, split)
+                label, problem = self._label(line, cells, fields.get("label", ""))
+                yield Row(line, fields["path"], label, group, split, problem)
             elif fields.get("label"):
                 raise self.error(line, f"{excerpt(fields['label'])} has no path: fill it in")
 
     def locate(self, row: Row) -> Path:
         name = row.path.replace("\\", "/")
+        if exports.LABEL_STUDIO_URL.match(name) and not os.path.isfile(name):
+            name = exports.path_in_url(name)
+            if not os.path.isfile(self.folder / name) and (found := self._find(row, name)):
+                return found
         if not name.isascii():
             # macOS keeps accents apart from their letters, and other systems do not.
             visible = INVISIBLE.sub("", name)
@@ -89,6 +113,48 @@ class TableFile:
 
     def error(self, line: int, problem: str) -> DataError:
         return DataError(f"{self.file}, line {line}: {problem}")
+
+    @cached_property
+    def _images(self) -> exports.ImageIndex:
+        return exports.ImageIndex(self.folder)
+
+    def _find(self, row: Row, name: str) -> Path | None:
+        found = self._images.matches(Path(name))
+        if len(found) > 1:
+            raise self.error(
+                row.line,
+                f"{excerpt(row.path)} may be {found[0]} or {found[1]}: write its path instead",
+            )
+        return found[0] if found else None
+
+    def _label(self, line: int, cells: list[str], text: str) -> tuple[str, str | None]:
+        """Return a row's label, and the problem if it is not a single class."""
+        if self.class_columns:
+            names = self._marked_classes(line, cells)
+        elif not self.from_label_studio:
+            return text, None
+        elif (choices := exports.label_studio_choices(text)) is not None:
+            names = choices
+        else:
+            return "", (
+                "has regions, as in a detection set, or another annotation that is no choice: "
+                "crop the regions into class folders, or label each image with one choice"
+            )
+        if len(names) > 1:
+            return " + ".join(names), (
+                f"has several labels ({listing(names, 5)}), and a gate is not multi-label: "
+                "keep one, make the combination a class of its own, or remove the row"
+            )
+        return "".join(names), None
+
+    def _marked_classes(self, line: int, cells: list[str]) -> list[str]:
+        names = []
+        for index, name in self.class_columns.items():
+            if (marked := exports.ONE_HOT_CELLS.get(cells[index])) is None:
+                raise self.error(line, f"{name!r} holds {excerpt(cells[index])}: write 0 or 1")
+            if marked and not exports.ROBOFLOW_NO_CLASS.fullmatch(name):
+                names.append(name)
+        return names
 
     def _records(self) -> Iterator[tuple[int, list[str]]]:
         lines = islice(read_lines(self.file), self.header_line, None)
@@ -179,6 +245,9 @@ def _with_header(file: Path, folder: Path, head: list[tuple[int, str]]) -> Table
     if not candidates:
         return None
     line, delimiter, cells, found = max(candidates, key=lambda c: (len(c[3]), len(c[2])))
+    rows = [_cells(text, delimiter) for number, text in head if number > line]
+    class_columns = _class_columns(file, cells, found, rows)
+    found = _named_columns(["" if i in class_columns else cell for i, cell in enumerate(cells)])
     for name, (first, *rivals) in found.items():
         if rivals:
             raise DataError(
@@ -186,7 +255,29 @@ def _with_header(file: Path, folder: Path, head: list[tuple[int, str]]) -> Table
                 f"{name}: head just one column {name}"
             )
     columns = {name: indices[0] for name, indices in found.items()}
-    return TableFile(file, folder, columns, delimiter, len(cells), line)
+    from_label_studio = not exports.LABEL_STUDIO_HEADINGS.isdisjoint(map(_heading, cells))
+    return TableFile(
+        file, folder, columns, delimiter, len(cells), line, class_columns, from_label_studio
+    )
+
+
+def _class_columns(
+    file: Path, header: list[str], found: dict[str, list[int]], rows: list[list[str]]
+) -> dict[int, str]:
+    """Return the class of each column if the table is one-hot, and otherwise nothing."""
+    path = next(i for i, name in enumerate(header) if HEADINGS["path"].fullmatch(_heading(name)))
+    others = {index: name for index, name in enumerate(header) if name and index != path}
+    # Roboflow's classes may have any name, even `group` or `label`.
+    from_roboflow = file.name.lower() == exports.ROBOFLOW_TABLE
+    if not from_roboflow or len(others) == 1:
+        if "label" in found:
+            return {}
+        named = {index for indices in found.values() for index in indices}
+        others = {index: name for index, name in others.items() if index not in named}
+    first = next((row for row in rows if any(map(has_image_suffix, row))), [])
+    values = [cell for index, cell in enumerate(first) if index in others and cell]
+    one_hot = values and all(value in exports.ONE_HOT_CELLS for value in values)
+    return others if one_hot and (from_roboflow or len(others) > 1) else {}
 
 
 def _named_columns(cells: list[str]) -> dict[str, list[int]]:
