@@ -23,7 +23,7 @@ NOTE_NAME = re.compile(
 )
 LABELS_NAME = re.compile("label|class|annotation", re.IGNORECASE)
 # Detection sets and exports keep all classes together in folders with these names.
-NO_CLASS_NAME = re.compile(r"(jpeg)?images|imgs|(train|val|test)[0-9]+", re.IGNORECASE)
+NO_CLASS_NAME = re.compile(r"(jpeg)?images|imgs|(train|val|test)[0-9]{4}", re.IGNORECASE)
 LINES_SAMPLED = 20
 # Below this share of images sorted alike, a table and the folders mean different classes.
 LEAST_AGREEMENT = 0.9

@@ -99,7 +99,8 @@ class TableFile:
         if not name.isascii():
             # macOS keeps accents apart from their letters, and other systems do not.
             visible = INVISIBLE.sub("", name)
-            forms = name, *(unicodedata.normalize(form, visible) for form in ("NFC", "NFD"))
+            texts = visible, visible.replace("\xa0", " ")
+            forms = name, *(unicodedata.normalize(f, t) for t in texts for f in ("NFC", "NFD"))
             name = next((form for form in forms if os.path.exists(self.folder / form)), visible)
         path = self.folder / name
         # A lost image is only skipped, but this may be a total, a footnote or an image's ID.
@@ -131,7 +132,7 @@ class TableFile:
         """Return a row's label, and the problem if it is not a single class."""
         if self.class_columns:
             names = self._marked_classes(line, cells)
-        elif not self.from_label_studio:
+        elif not self.from_label_studio and not text.startswith('{"choices"'):
             return text, None
         elif (choices := exports.label_studio_choices(text)) is not None:
             names = choices
@@ -274,10 +275,17 @@ def _class_columns(
             return {}
         named = {index for indices in found.values() for index in indices}
         others = {index: name for index, name in others.items() if index not in named}
-    first = next((row for row in rows if any(map(has_image_suffix, row))), [])
-    values = [cell for index, cell in enumerate(first) if index in others and cell]
-    one_hot = values and all(value in exports.ONE_HOT_CELLS for value in values)
-    return others if one_hot and (from_roboflow or len(others) > 1) else {}
+    classes = {index: name for index, name in others.items() if _holds_marks(rows, index)}
+    if any(index not in classes for index in found.get("label", [])):
+        return {}
+    # In another table, a column of text may be the label, and the marks mere attributes.
+    return classes if from_roboflow or len(classes) == len(others) > 1 else {}
+
+
+def _holds_marks(rows: list[list[str]], index: int) -> bool:
+    """Return whether most cells of a column are 0 or 1, so that a slip is reported by its line."""
+    cells = [row[index] for row in rows if index < len(row) and row[index]]
+    return 2 * sum(cell in exports.ONE_HOT_CELLS for cell in cells) >= len(cells)
 
 
 def _named_columns(cells: list[str]) -> dict[str, list[int]]:

@@ -61,6 +61,22 @@ def test_a_roboflow_class_may_be_named_like_a_column(tmp_path, name):
     assert found(read_dataset(tmp_path)) == [(name, "1.jpg"), ("sea lion", "2.jpg")]
 
 
+def test_a_column_of_notes_is_no_class(tmp_path):
+    roboflow(tmp_path, "filename,note,cat,dog\n1.jpg,dark,1,0\n2.jpg,,0,1\n")
+    assert found(read_dataset(tmp_path)) == [("cat", "1.jpg"), ("dog", "2.jpg")]
+
+
+def test_a_label_column_beats_columns_of_marks(tmp_path):
+    roboflow(tmp_path, "filename,label,dark,wet\n1.jpg,cat,1,0\n2.jpg,dog,0,1\n")
+    assert read_dataset(tmp_path).labels == ["cat", "dog"]
+
+
+def test_a_slip_in_the_first_one_hot_row_is_named(tmp_path):
+    table = roboflow(tmp_path, ONE_HOT.replace("0, 1, 0", "0, N/A, 0"), "truth.csv")
+    with pytest.raises(DataError, match="line 2: 'cat' holds 'N/A'"):
+        read_dataset(table)
+
+
 def test_a_one_hot_table_of_another_name_is_read_when_given(tmp_path):
     table = roboflow(tmp_path, name="truth.csv")
     assert read_dataset(table).labels == ["cat", "sea lion"]

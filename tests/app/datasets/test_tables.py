@@ -33,6 +33,7 @@ SAVED = {
     "two joined": CLEAN.replace("a/2", "\ufeffpath,label\na/2"),
     "macOS accents": unicodedata.normalize("NFD", CLEAN),
     "pasted": CLEAN.replace(" noir", "\xa0noir\u200b").replace("a/1", "\u202aa/1"),
+    "no-break spaces": CLEAN.replace(" ", "\xa0"),
     "comments": "# By line 2\n" + CLEAN.replace("a/2", "# Second day\na/2"),
     "notes": CLEAN.replace("label", "label,note").replace("007", '007,"dark, so\nsee a/2.jpg"'),
 }
@@ -98,6 +99,8 @@ def test_a_split_is_found_without_the_images(tmp_path):
         ("x" * 200_000, "over 100000 characters"),
         ("id,breed\na/1.jpg,pug\n", "no column of paths .line 1 reads 'id,breed'"),
         ("path,breed\na/1.jpg,pug\n", "has no labels"),
+        ("path,breed,dark,wet\na/1.jpg,pug,0,1\n", "has no labels"),
+        ('path,label\na/1.jpg,"{""choices"": [""a"", ""b""]}"\n', "line 2: .* several labels"),
         ("file,image,label\na/1.jpg,a/2.jpg,x\n", "'file' and 'image' may both be the path"),
         (CLEAN + "b/scan,\n", "line 5: 'b/scan' has no label"),
         (CLEAN + ",cat\n", "line 5: 'cat' has no path"),
