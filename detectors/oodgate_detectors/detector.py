@@ -61,6 +61,7 @@ class Detector(ABC):
     name: ClassVar[str]
     keeps_features: ClassVar[bool] = False
     learns_from_held_out: ClassVar[bool] = False
+    learns_from_outliers: ClassVar[bool] = False
 
     options: Mapping[str, Any] = field(default_factory=dict, kw_only=True)
     shape: tuple[int, int] = field(default=(0, 0), kw_only=True)

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from oodgate_detectors.detector import Detector
 from oodgate_detectors.errors import DetectorError
+from oodgate_detectors.methods.blend import Blend, Counterexamples
 from oodgate_detectors.methods.cosine import Cosine, Mcm, Ssc
 from oodgate_detectors.methods.fdbd import Fdbd
 from oodgate_detectors.methods.learned import Learned, LearnedPlus
@@ -24,6 +25,8 @@ from oodgate_detectors.methods.subspace import Neco, Vim
 # Reports and help texts list the detectors in this order.
 _CLASSES: tuple[type[Detector], ...] = (
     MahalanobisPlusPlus,
+    Blend,
+    Counterexamples,
     Contrast,
     Margin,
     OpenMax,

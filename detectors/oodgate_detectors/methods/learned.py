@@ -36,6 +36,7 @@ class Learned(LogitDetector):
 
     name = "learned"
     learns_from_held_out = True
+    learns_from_outliers = True
 
     perceptron: Perceptron | None
 

@@ -51,7 +51,7 @@ class MahalanobisPlusPlus(DistanceDetector):
             split: The held-out rows, and the training data without them.
         """
         training, rows = split
-        distances = self.space(training).distances(rows.features)(self.options["shrinkage"])
+        distances = self.space(training).distances(rows.features, self.options["shrinkage"])
         return distances * (inflation(training.whole.counts) / inflation(training.counts))
 
 
@@ -98,7 +98,7 @@ class RelativeMahalanobis(Detector):
         Args:
             training: The known images' features and labels.
             shrinkage: How far the covariance moves toward a multiple of the identity, from 0 to 1.
-                None takes `training.shrinkage`, or else chooses it by leaving classes out.
+                None takes `training.shrinkage`, or else 0.8.
         """
         cls._require_classes(training)
         unit, shrinkage = cls.base.unit, cls.base.resolve_shrinkage(training, shrinkage)

@@ -1,6 +1,5 @@
 """Detectors that compare the distance to the nearest class with the distances to the others."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Self
@@ -8,15 +7,15 @@ from typing import Self
 import numpy as np
 
 from oodgate_detectors.detector import fitter
-from oodgate_detectors.distance_detector import DistanceDetector, Rule, Space
+from oodgate_detectors.distance_detector import DistanceDetector, Space
 from oodgate_detectors.options import Share
 from oodgate_detectors.stats.arrays import EPSILON, Array, Floats, feature_rows
 from oodgate_detectors.stats.distance import Metric
 from oodgate_detectors.training.fold import Fold, gaussians_of
 from oodgate_detectors.training.training import Training
 
-# How many rows estimate the typical margins. A trial tries every shrinkage, so it uses fewer.
-TYPICAL_ROWS, TRIAL_TYPICAL_ROWS = 20_000, 2000
+# How many rows estimate the typical margins.
+TYPICAL_ROWS = 20_000
 # A typical margin is at least this share of the median one. Otherwise a class that overlaps the
 # others would have one near 0, and dividing by it would magnify every image's score.
 LEAST_TYPICAL_SHARE = 0.4
@@ -73,14 +72,14 @@ class Margin(DistanceDetector):
         Args:
             training: The known images' features and labels.
             shrinkage: How far the covariance moves toward a multiple of the identity, from 0 to 1.
-                None takes `training.shrinkage`, or else chooses it by leaving classes out.
+                None takes `training.shrinkage`, or else 0.8.
         """
         shrinkage = cls.resolve_shrinkage(training, shrinkage)
         gaussians = cls.space(training).gaussians
         return cls(
             Metric(gaussians.means, gaussians.precision(shrinkage), unit=True),
             _centre(training),
-            cls._typical_by_shrinkage(training, TYPICAL_ROWS)(shrinkage),
+            cls._typical(training, shrinkage),
             options={"shrinkage": shrinkage},
         )
 
@@ -93,32 +92,20 @@ class Margin(DistanceDetector):
 
         return training.remember("centred space", fit)
 
-    @classmethod
-    def rule_under(cls, training: Training) -> Callable[[float], Rule]:
-        typical = cls._typical_by_shrinkage(training, TRIAL_TYPICAL_ROWS)
-        return lambda shrinkage: partial(cls.rule, typical=typical(shrinkage))
-
     @staticmethod
     def rule(distances: Floats, typical: Floats | float = 1) -> Floats:
         return np.asarray(((1 - ratios(distances)) / typical).max(axis=1))
 
     @classmethod
-    def _typical_by_shrinkage(cls, training: Training, most: int) -> Callable[[float], Floats]:
-        """Return a function from a shrinkage to each class's `t_c`, from about `most` rows."""
-        rows = training.sample_of(most)
-        distances = cls.space(training).distances(rows.features)
-
+    def _typical(cls, training: Training, shrinkage: float) -> Floats:
+        """Return each class's `t_c`."""
+        rows = training.sample_of(TYPICAL_ROWS)
+        distances = cls.space(training).distances(rows.features, shrinkage)
         # A row has pulled its class's mean toward itself. A fresh one lies this much farther.
         sizes, own = training.counts, (np.arange(len(rows)), rows.labels)
-        growth = ((sizes + 1) / np.maximum(sizes - 1, 1))[rows.labels]
-
-        def typical(shrinkage: float) -> Floats:
-            fresh = distances(shrinkage)
-            fresh[own] *= growth
-            means = np.bincount(rows.labels, 1 - ratios(fresh)[own]) / np.bincount(rows.labels)
-            return np.asarray(np.maximum(means, LEAST_TYPICAL_SHARE * np.median(np.abs(means))))
-
-        return typical
+        distances[own] *= ((sizes + 1) / np.maximum(sizes - 1, 1))[rows.labels]
+        means = np.bincount(rows.labels, 1 - ratios(distances)[own]) / np.bincount(rows.labels)
+        return np.asarray(np.maximum(means, LEAST_TYPICAL_SHARE * np.median(np.abs(means))))
 
     def _score(self, features: Floats, logits: Floats | None) -> Floats:
         return self.rule(self.metric.distances(_centred(self.centre, features)), self.typical)

@@ -4,12 +4,15 @@ A held-out image whose twin stayed in the fit looks more familiar than a fresh i
 threshold taken from such scores rejects far too much. Two steps prevent that:
 
 1. Near copies always share a fold.
-2. Each class is also cut into five clusters of look-alikes. Holding out whole clusters moves any
+2. Each class is also cut into small clusters of look-alikes. Holding out whole clusters moves any
    images somewhat farther from the fit, but moves shots of a few scenes much farther. Only the
    classes that move that far are folded by cluster, since elsewhere the gate would open too wide.
+
+A cluster holds a dozen images at most. A larger one is not a scene but one of the class's looks,
+such as a species, and a fit without all of it would find it as strange as an unrelated image.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -30,6 +33,8 @@ from oodgate_detectors.training.fold import UNIT_LENGTH, Fold, gaussians_of
 FOLD_COUNT = 5
 # Near copies lie within this share of the class's median squared distance between rows.
 NEAR_COPY_SHARE = 0.25
+# A group of more rows than this stays whole only if they are much nearer still, as in a video.
+MOST_CLUSTER_ROWS, BURST_SHARE = 12, 0.08
 # Light shrinkage makes the distance most sensitive to a twin in the fit.
 TWIN_SENSITIVE_SHRINKAGE = 0.1
 # Clustering is quadratic. A class's further rows join the nearest of its clustered ones.
@@ -53,7 +58,25 @@ class Folds:
     one_group_classes: Ints
 
 
-def assign_folds(features: Array, labels: Ints, groups: Ints | None = None) -> Folds:
+class _PhotoMeans:
+    """The mean feature of each photo's versions, computed on demand so that it needs no memory."""
+
+    def __init__(self, features: Array, photos: Ints) -> None:
+        from scipy.sparse import csr_array
+
+        shares = (1 / np.bincount(photos)[photos]).astype(np.result_type(features, np.float32))
+        self._features, self._means = (
+            features,
+            csr_array((shares, (photos, np.arange(len(photos))))),
+        )
+
+    def __getitem__(self, photos: Ints) -> Array:
+        return np.asarray(self._means[photos] @ self._features)
+
+
+def assign_folds(
+    features: Array, labels: Ints, groups: Ints | None = None, photos: Ints | None = None
+) -> Folds:
     """Spread each class over five folds. The same input gives the same folds.
 
     Args:
@@ -61,7 +84,21 @@ def assign_folds(features: Array, labels: Ints, groups: Ints | None = None) -> F
         labels: The (n,) class of each row. Every class needs at least two rows.
         groups: An (n,) integer for each row. Rows with the same number share a fold, and a negative
             number means no group.
+        photos: An (n,) integer for each row, which is the same for the versions of one photo.
     """
+    if photos is None:
+        return _assign(features, labels, groups)
+    pairs = np.unique(np.column_stack([labels, photos]), axis=0)
+    # A class of one photo has to be split, since it needs two folds.
+    alone = np.bincount(pairs[:, 0])[labels] < 2
+    keys = np.column_stack([labels, np.where(alone, np.arange(len(labels)), photos)])
+    _, firsts, photos = np.unique(keys, axis=0, return_index=True, return_inverse=True)
+    of_photos = None if groups is None else groups[firsts]
+    folds = _assign(_PhotoMeans(features, photos), labels[firsts], of_photos)
+    return replace(folds, index=folds.index[photos])
+
+
+def _assign(features: Array | _PhotoMeans, labels: Ints, groups: Ints | None) -> Folds:
     sizes = np.bincount(labels)
     if sizes.min() < 2:
         raise DetectorError(f"class {sizes.argmin()} has one row, and folds need two")
@@ -88,7 +125,9 @@ def assign_folds(features: Array, labels: Ints, groups: Ints | None = None) -> F
     )
 
 
-def _class_growth(features: Array, labels: Ints, by_copy: Ints, by_cluster: Ints) -> Floats:
+def _class_growth(
+    features: Array | _PhotoMeans, labels: Ints, by_copy: Ints, by_cluster: Ints
+) -> Floats:
     """How much farther each class's rows lie from the fit once whole clusters are held out."""
     cells = (labels * FOLD_COUNT + by_copy) * FOLD_COUNT + by_cluster
     chosen = spread_sample(cells, MOST_GROWTH_ROWS)
@@ -118,8 +157,8 @@ def _growth_limit(class_count: int) -> float:
     return 1.27 * (1 + 0.2 / class_count)
 
 
-def _group(features: Array, members: Ints, most_anchors: int) -> tuple[Ints, Ints]:
-    """Group one class's shuffled rows twice: into near copies, and into five clusters."""
+def _group(features: Array | _PhotoMeans, members: Ints, most_anchors: int) -> tuple[Ints, Ints]:
+    """Group one class's shuffled rows twice: into near copies, and into small clusters."""
     from scipy.cluster.hierarchy import fcluster, linkage
     from scipy.spatial.distance import squareform
 
@@ -133,6 +172,8 @@ def _group(features: Array, members: Ints, most_anchors: int) -> tuple[Ints, Int
     if min(copies.max(), clusters.max()) == 1:
         # Identical rows cannot stay together: the class must outlast any one fold's absence.
         return np.arange(len(members)), np.arange(len(members))
+    copies = _split_large(copies, anchors, BURST_SHARE * np.median(pairs))
+    clusters = _split_large(clusters, anchors, BURST_SHARE * np.median(pairs))
     towards = anchors.T.astype(np.float32)
     joined = (
         (features[others[block]].astype(np.float32, copy=False) @ towards).argmax(axis=1)
@@ -140,6 +181,30 @@ def _group(features: Array, members: Ints, most_anchors: int) -> tuple[Ints, Int
     )
     nearest = np.concatenate([np.arange(len(anchors)), *joined])
     return copies[nearest], clusters[nearest]
+
+
+def _split_large(groups: Ints, rows: Floats, burst_distance: float) -> Ints:
+    """Halve each group along Ward's tree until it is small, or as tight as a burst of shots."""
+    from scipy.cluster.hierarchy import linkage, to_tree
+
+    groups, distances = groups.copy(), np.sqrt(squared_distances(rows, rows))
+    for number in np.flatnonzero(np.bincount(groups) > MOST_CLUSTER_ROWS):
+        members = np.flatnonzero(groups == number)
+        nodes = [
+            to_tree(
+                linkage(
+                    distances[np.ix_(members, members)][np.triu_indices(len(members), 1)], "ward"
+                )
+            )
+        ]
+        while nodes:
+            part = members[(node := nodes.pop()).pre_order()]
+            # Twice the variance is the mean squared distance between two rows.
+            if len(part) > MOST_CLUSTER_ROWS and 2 * rows[part].var(axis=0).sum() > burst_distance:
+                nodes += [node.left, node.right]
+            else:
+                groups[part] = groups.max() + 1
+    return groups
 
 
 def _deal(members: list[Ints], groupings: tuple[Ints, ...]) -> Ints:

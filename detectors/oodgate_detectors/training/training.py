@@ -44,13 +44,15 @@ class Training:
         head: The network's own linear head. If `logits` and `head` are both None, a head is fitted.
         groups: An (n,) integer for each row. Rows with the same number, such as shots of one scene,
             share a fold. A negative number means no group.
+        photos: An (n,) integer for each row. Rows with the same number are versions of one photo,
+            such as flipped or turned ones, and share a fold.
         shrinkage: The covariance's shrinkage, from 0 to 1, for every detector that is given none of
-            its own. If None, it is chosen by leaving classes out.
+            its own. If None, it is 0.8.
         validation: Labelled rows to hold out in place of the folds. Give them if the network itself
             was trained on the images behind `features`.
-        outliers: Sample unknown images, which the learned detectors train on.
-        far: Images that are nothing like the known ones. A shrinkage or detector that accepts too
-            many of them is not chosen.
+        outliers: Sample unknown images, which some detectors learn from. Labels name their kinds.
+        far: Images that are nothing like the known ones. `foresee` reports the share of them
+            that a detector accepts.
     """
 
     def __init__(
@@ -61,6 +63,7 @@ class Training:
         logits: ArrayLike | None = None,
         head: Head | None = None,
         groups: ArrayLike | None = None,
+        photos: ArrayLike | None = None,
         shrinkage: float | None = None,
         validation: Rows | None = None,
         outliers: Rows | None = None,
@@ -74,20 +77,16 @@ class Training:
         self.validation, self.outliers, self.far = validation, outliers, far
         self.has_own_head = logits is not None or head is not None
         self._own_head = head
-        self._check_shapes(rows, groups)
-        numbers = None if groups is None else np.asarray(groups, np.int64)
-        self.folds = assign_folds(rows.features, rows.labels, numbers)
+        self._check_shapes(rows)
+        numbers = _numbers(groups, len(rows), "group"), _numbers(photos, len(rows), "photo")
+        self.folds = assign_folds(rows.features, rows.labels, *numbers)
         self._folds = Fold.cut(rows, self.folds.index, self.class_count)
         # Choices are made once, on all the data, and hold for each part of it.
         self.whole = self
         self._cache: dict[Any, Any] = {}
 
-    def _check_shapes(self, rows: Rows, groups: ArrayLike | None) -> None:
+    def _check_shapes(self, rows: Rows) -> None:
         classes, width = self.class_count, self.width
-        if groups is not None and (
-            np.shape(groups) != (len(rows),) or np.asarray(groups).dtype.kind not in "iu"
-        ):
-            raise DetectorError("give one integer group number for each feature row")
         others = self.validation, self.outliers, self.far
         if not all(isinstance(part, Rows | None) for part in others):
             raise DetectorError("give validation, outliers and far as Rows.of(features)")
@@ -242,6 +241,7 @@ class Training:
         )
         part.class_count, part.validation = len(kept), None
         part.outliers = self.outliers and narrowed(self.outliers)
+        part.far = self.far and narrowed(self.far)
         if head := self._own_head:
             part._own_head = replace(head, weight=head.weight[kept], bias=head.bias[kept])
         return part, relabelled(held), narrowed(unknown)
@@ -250,3 +250,11 @@ class Training:
         part = copy(self)
         part._folds, part._cache = folds, {}
         return part
+
+
+def _numbers(given: ArrayLike | None, count: int, name: str) -> Ints | None:
+    if given is None:
+        return None
+    if np.shape(given) != (count,) or np.asarray(given).dtype.kind not in "iu":
+        raise DetectorError(f"give one integer {name} number for each feature row")
+    return np.asarray(given, np.int64)
