@@ -49,9 +49,7 @@ def one_draw(
     classes = np.sort(random.permutation(len(labels))[: round(KNOWN_CLASS_SHARE * len(labels))])
     train = some_of(data.train, classes, MOST_A_CLASS, random)
     outliers = some_of(others[0].train, np.arange(10), OUTLIERS_A_CLASS, random)
-    training_set = TrainingSet(
-        train.dataset.labels, train, outliers=outliers, synthetic=data.synthetic
-    )
+    training_set = TrainingSet(train.dataset.labels, train, outliers=outliers)
     is_known = np.isin(data.test.dataset.classes(labels), classes)
     for name, score, threshold in fitted(training_set.training(), names):
         scores = score(data.test.outputs.features)

@@ -21,7 +21,7 @@ class Fitted:
         self, data: ImageSet, train: ImageFeatures, val: ImageFeatures | None = None
     ) -> None:
         self.labels = train.dataset.labels
-        training_set = TrainingSet(self.labels, train, val=val, synthetic=data.synthetic)
+        training_set = TrainingSet(self.labels, train, val=val)
         training = training_set.training()
         self.parts = fit_parts(training_set, training, MahalanobisPlusPlus.fit(training))
 
@@ -33,7 +33,7 @@ class Fitted:
 
 
 def one_draw(data: ImageSet, gate: Fitted, seed: int) -> dict[str, float]:
-    random, (_, train, test, _) = np.random.default_rng(seed), data
+    random, (_, train, test) = np.random.default_rng(seed), data
     few = some_of(train, np.arange(len(gate.labels)), FEW_IMAGES, random)
     val, rest = np.array_split(random.permutation(len(test.dataset.samples)), 2)
     classes, detector = train.dataset.classes(gate.labels), gate.parts.scorer.detector

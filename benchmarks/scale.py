@@ -21,10 +21,10 @@ from oodgate.backbone.spec import Backbone
 from oodgate.datasets.dataset import Dataset, Sample
 from oodgate.features.extractor import Extractor
 from oodgate.features.feature_cache import FeatureCache
+from oodgate.features.forward import FileOutputs
 from oodgate.fitting.fit_options import DetectorChoice
 from oodgate.fitting.parts import fit_parts
 from oodgate.fitting.training_set import TrainingSet
-from oodgate.runtime.interface import Outputs
 from oodgate.runtime.pipeline import Pipeline
 from oodgate.runtime.start import start_pipeline
 from oodgate_detectors import Calibration, Detector
@@ -61,10 +61,12 @@ def start_backbone() -> tuple[Pipeline, Backbone]:
 def fill_cache(classes: np.ndarray, width: int) -> None:
     pipeline, backbone = start_backbone()
     cache, draw = FeatureCache(backbone, pipeline.runtime), drawer(classes.max() + 1, width)
-    hashes = np.arange(len(classes), dtype=np.uint64)
+    hashes, random = np.arange(len(classes), dtype=np.uint64), np.random.default_rng(0)
     for rows in blocks(len(classes)):
         features = draw(classes[rows])
-        cache.add(hashes[rows], Outputs(features, features[:, :0]))
+        sketches = random.integers(40, 2**16, (len(features), 20)).astype(np.float32)
+        sketches[:, 16:] = 128
+        cache.add(hashes[rows], FileOutputs(features, features[:, :0], sketches))
 
 
 def time_scoring(detector: Detector, features: np.ndarray) -> None:

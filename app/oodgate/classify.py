@@ -76,7 +76,7 @@ def classify_on_cluster(
         if isinstance(outcome, OodgateError):
             return outcome
         try:
-            return gate.verdict(outcome, thresholds)
+            return gate.verdict(outcome.outputs, thresholds)
         except OodgateError as error:
             return error
 

@@ -62,11 +62,16 @@ def _results_stream(ray: str | None) -> TextIO:
 
 @app.callback()
 def _root(
+    context: typer.Context,
     _: Annotated[
         bool, Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
     ] = False,
 ) -> None:
     """Image classification that knows when to say "I don't know"."""
+    if context.invoked_subcommand not in ("cache", "inspect"):
+        from oodgate.images.limits import lift_pillow_limit
+
+        lift_pillow_limit()
 
 
 @app.command()
@@ -75,7 +80,7 @@ def fit(
     output: Output = Path("artifacts/gate.safetensors"),
     val: Annotated[Path | None, Option(help="Separate known images to calibrate on.")] = None,
     outliers: Annotated[
-        Path | None, Option(help="Sample unknown images, for a learned gate.")
+        Path | None, Option(help="Sample unknown images, which the gate learns to reject.")
     ] = None,
     root: Root = None,
     tpr: Annotated[float, Option(help="The share of known images to accept.")] = DEFAULT_TPR,
@@ -101,7 +106,7 @@ def fit(
         str | None,
         Option(
             metavar="NAME|auto",
-            help="What decides, if not mahalanobis++ (learned+ with --outliers).",
+            help="What decides, if not mahalanobis++ (counterexamples with --outliers).",
         ),
     ] = None,
     option: Annotated[

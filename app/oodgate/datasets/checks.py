@@ -24,8 +24,8 @@ def as_data_error() -> Iterator[None]:
         raise DataError(str(error)) from error
 
 
-def require_enough_to_calibrate(dataset: Dataset, tpr: float) -> None:
-    needed, count = rows_needed(tpr), len(dataset.samples)
+def require_enough_to_calibrate(dataset: Dataset, tpr: float, count: int | None = None) -> None:
+    needed, count = rows_needed(tpr), count or len(dataset.samples)
     if count < needed:
         raise DataError(
             f"a TPR of {tpr} needs at least {needed} different images to calibrate, and "

@@ -88,6 +88,13 @@ class Dataset:
         index = {label: number for number, label in enumerate(labels)}
         return np.array([index[sample.label] for sample in self.samples], dtype=np.int64)
 
+    def class_rows(self) -> dict[str, NDArray[np.int64]]:
+        """Return the rows of each label."""
+        labels = self.labels
+        classes = self.classes(labels)
+        ends = np.bincount(classes).cumsum()[:-1]
+        return dict(zip(labels, np.split(classes.argsort(kind="stable"), ends), strict=True))
+
     def subset(self, rows: Iterable[int]) -> "Dataset":
         return Dataset(self.root, [self.samples[row] for row in rows])
 

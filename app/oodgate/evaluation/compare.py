@@ -8,6 +8,7 @@ import numpy as np
 from oodgate.evaluation.figures import DetectorResult, Figure
 from oodgate.evaluation.measure import unknown_set
 from oodgate.features.extractor import ImageFeatures
+from oodgate.fitting.safety import is_underdetermined
 from oodgate.fitting.scored_images import ScoredImages
 from oodgate.fitting.training_set import TrainingSet
 from oodgate.gate.metadata import GateInfo
@@ -32,7 +33,8 @@ def compare_detectors(
     tpr = info.calibration.tpr
     # No fold is new to a backbone that was trained on it, nor to the rest of its own group.
     seen = info.fit.backbone_saw_images or len(training.folds.one_group_classes)
-    calibrates = not seen and training.counts.sum() >= rows_needed(tpr)
+    calibrates = not seen and training_set.photos.max() + 1 >= rows_needed(tpr)
+    size = int(training.counts.sum()), training.class_count, training.width
 
     def scored(detector: Detector, images: ImageFeatures) -> ScoredImages:
         scores = detector.score_rows(training_set.rows(images.outputs))
@@ -43,7 +45,12 @@ def compare_detectors(
         try:
             detector = kind.fit(training, **options)
             familiar, *strange = (scored(detector, images) for images in (known, *unknown))
-            limit = np.array([detector.calibrate(training).threshold(tpr)]) if calibrates else None
+            # Detectors without a shrinkage of their own may use the one that all share.
+            shared = training.shrinkage if kind.learns_from_held_out else None
+            sound = calibrates and not is_underdetermined(
+                *size, detector.options.get("shrinkage", shared)
+            )
+            limit = np.array([detector.calibrate(training).threshold(tpr)]) if sound else None
             sets = [unknown_set(each, familiar.scores, limit, by_class=False) for each in strange]
         except DetectorError as error:
             return DetectorResult(

@@ -25,6 +25,7 @@ def _saved(image: Image.Image, file_format: str = "BMP", **options: int) -> byte
 
 
 FAULTS: dict[str, Callable[[Image.Image], bytes]] = {
+    "unchanged": _saved,
     "blurred": lambda it: _saved(it.filter(ImageFilter.GaussianBlur(BLUR_SHARE * min(it.size)))),
     "darkened": lambda it: _saved(ImageEnhance.Brightness(it).enhance(BRIGHTNESS)),
     "recompressed": lambda it: _saved(it, "JPEG", quality=JPEG_QUALITY),
@@ -42,12 +43,11 @@ def degraded_figures(gate: Gate, known: ScoredImages, extractor: Extractor) -> l
 
     def files() -> Iterator[bytes]:
         for row in rows:
-            image = open_upright(known.dataset.samples[row].path, preprocessing, side)
+            image = open_upright(known.dataset.samples[row].path, preprocessing, side, by=min)
             yield from (fault(image) for fault in FAULTS.values())
 
-    outputs = extractor.run(files(), logits=scorer.head is None)
-    right = known.predicted[rows] == classes[rows]
-    figures = [KnownFigures.of("unchanged", known.accepted(thresholds)[rows], right)]
+    outputs = extractor.run(files(), logits=scorer.head is None).outputs
+    figures = []
     for place, name in enumerate(FAULTS):
         scored = ScoredImages(*scorer.predict(outputs.at(slice(place, None, len(FAULTS)))))
         right = scored.predicted == classes[rows]

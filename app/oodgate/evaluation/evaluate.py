@@ -12,12 +12,14 @@ from oodgate.datasets.dataset import Dataset, read_dataset
 from oodgate.errors import DataError, OodgateError
 from oodgate.evaluation.compare import compare_detectors
 from oodgate.evaluation.degrade import degraded_figures
+from oodgate.evaluation.differences import file_differences
 from oodgate.evaluation.figures import DetectorResult, Evaluation, Figure, Setting
 from oodgate.evaluation.html_report import check_destination, write_report
 from oodgate.evaluation.measure import known_set, unknown_set
 from oodgate.features.extractor import Extractor, ImageFeatures
-from oodgate.features.synthetic import synthetic_features
+from oodgate.features.screening import signatures_of, without_copies
 from oodgate.files import optional_path
+from oodgate.fitting.calibrate import without_fitted_copies
 from oodgate.fitting.report import skipped_files
 from oodgate.fitting.scored_images import ScoredImages
 from oodgate.fitting.training_set import TrainingSet
@@ -77,8 +79,12 @@ def evaluate(
         extractor = Extractor(started.pipeline, content.backbone, progress=progress, ray=ray)
         own_head = content.scorer.head is None
         images = [extractor.extract(each, logits=own_head) for each in (sets.known, *sets.unknown)]
+        images[0] = without_fitted_copies(images[0], content)
+        if train := sets.train and extractor.extract(sets.train, logits=own_head):
+            checks.require_two_a_class(train.dataset, info.labels)
+            images[0] = without_copies(images[0], info.labels, *signatures_of(train, info.labels))
         familiar, *strange = (ScoredImages.of(each, content.scorer) for each in images)
-        comparison = _comparison(sealed, sets, extractor, images)
+        comparison = _comparison(sealed, train, sets.outliers, extractor, images) if train else []
         degraded = degraded_figures(started, familiar, extractor)
     skipped = skipped_files(list(filter(None, [sets.known, *sets.unknown, *sets[2:]])))
     thresholds = started.thresholds.own
@@ -92,6 +98,7 @@ def evaluate(
         unknown=[unknown_set(each, familiar.scores, thresholds, by_class=True) for each in strange],
         settings=list(_settings(started, [familiar, *strange])),
         comparison=comparison,
+        differences=list(file_differences(sets.known, sets.unknown)),
         skipped={why: [printable(str(p)) for p in paths] for why, paths in skipped.items()},
     )
     if report:
@@ -100,26 +107,25 @@ def evaluate(
 
 
 def _comparison(
-    sealed: SealedGate, sets: _Datasets, extractor: Extractor, images: list[ImageFeatures]
+    sealed: SealedGate,
+    train: ImageFeatures,
+    outliers: Dataset | None,
+    extractor: Extractor,
+    images: list[ImageFeatures],
 ) -> list[DetectorResult]:
     """Fit every detector, and measure it on `images`: the known set, then the unknown ones."""
-    if not sets.train:
-        return []
     info, own_head = sealed.info, sealed.content.scorer.head is None
-    train = extractor.extract(sets.train, logits=own_head)
-    checks.require_two_a_class(sets.train, info.labels)
     training_set = TrainingSet(
         info.labels,
         train,
         own_head=own_head,
-        outliers=extractor.extract(sets.outliers, logits=own_head) if sets.outliers else None,
-        synthetic=synthetic_features(train, extractor, info.preprocessing, logits=own_head),
+        outliers=extractor.extract(outliers, logits=own_head) if outliers else None,
     )
     shrinkage = info.detector.shrinkage if info.detector.shrinkage_given else None
     head = training_set.head_weights(sealed.content.backbone)
     training = training_set.training(shrinkage, head, needs_threshold=False)
     results = compare_detectors(info, training_set, training, images[0], images[1:])
-    return sorted(results, key=lambda result: result.mean_fpr95)
+    return sorted(results, key=lambda result: result.rank(info.calibration.tpr))
 
 
 def _settings(gate: Gate, sets: Sequence[ScoredImages]) -> Iterator[Setting]:

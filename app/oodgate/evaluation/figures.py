@@ -9,6 +9,8 @@ from pydantic import BaseModel
 from oodgate_detectors import Estimate, separation, share
 from oodgate_detectors.stats.arrays import Floats
 
+TOLERATED_SHORTFALL = 0.02
+
 
 class Figure(BaseModel):
     """A value and its 95% interval."""
@@ -94,9 +96,18 @@ class DetectorResult(BaseModel):
     tpr: Figure | None = None
     unknown: list[UnknownSet] = []
 
-    @property
-    def mean_fpr95(self) -> float:
-        return float(np.mean([each.fpr95.value for each in self.unknown] or [np.inf]))
+    def rank(self, target_tpr: float, place: int | None = None) -> tuple[int, float, float]:
+        """Return a sort key: the share of unknown images that such a gate would let through.
+
+        Detectors that clearly miss the TPR come after those that keep it, then those without a
+        sound threshold. `place` picks one unknown set in place of the mean of all.
+        """
+        sets = self.unknown if place is None else self.unknown[place : place + 1]
+        fpr95 = float(np.mean([each.fpr95.value for each in sets] or [np.inf]))
+        if not self.tpr:
+            return 2, fpr95, 0
+        served = float(np.mean([each.fpr.value for each in sets if each.fpr]))
+        return int(self.tpr.high < target_tpr - TOLERATED_SHORTFALL), served, fpr95
 
 
 class Evaluation(BaseModel):
@@ -111,7 +122,8 @@ class Evaluation(BaseModel):
         degraded: Those of a sample of the known images: as it is, and then with each fault.
         unknown: The figures of each set of unknown images.
         settings: What the gate would accept at other TPRs.
-        comparison: Each detector's figures, if they were compared.
+        comparison: Each detector's figures, if they were compared, with the best first.
+        differences: Sentences on unknown sets whose files are unlike the known ones.
         skipped: The files that were left out, under the reason for it.
     """
 
@@ -124,6 +136,7 @@ class Evaluation(BaseModel):
     unknown: list[UnknownSet]
     settings: list[Setting]
     comparison: list[DetectorResult]
+    differences: list[str]
     skipped: dict[str, list[str]]
 
     def __str__(self) -> str:

@@ -15,7 +15,7 @@ def known_set(gate: Gate, scored: ScoredImages) -> KnownSet:
     accepted, right = scored.accepted(gate.thresholds.own), scored.right(gate.info.labels)
     classes = [
         KnownFigures.of(label, accepted[rows], right[rows])
-        for label, rows in _class_rows(scored.dataset).items()
+        for label, rows in scored.dataset.class_rows().items()
     ]
     return KnownSet(
         **dict(KnownFigures.of(_name(scored.dataset), accepted, right)), classes=classes
@@ -26,7 +26,7 @@ def unknown_set(
     scored: ScoredImages, known: Floats, thresholds: Floats | None, *, by_class: bool
 ) -> UnknownSet:
     """Measure unknown images against the scores of `known` ones, and the thresholds if any."""
-    scores, rows_of = scored.scores, _class_rows(scored.dataset)
+    scores, rows_of = scored.scores, scored.dataset.class_rows()
     accepted = None if thresholds is None else scored.accepted(thresholds)
 
     def figures(name: str, rows: Ints | slice) -> UnknownFigures:
@@ -45,9 +45,3 @@ def unknown_set(
 
 def _name(dataset: Dataset) -> str:
     return printable(str(dataset.root))
-
-
-def _class_rows(dataset: Dataset) -> dict[str, Ints]:
-    labels = dataset.labels
-    classes = dataset.classes(labels)
-    return {label: np.flatnonzero(classes == index) for index, label in enumerate(labels)}

@@ -12,6 +12,10 @@ LEGEND = (
     "Figures are percentages, with 95% intervals. Known is the positive class: FPR is the share of "
     "unknown images accepted at the threshold, and FPR@95 where 95% of these known images are."
 )
+RANKING = (
+    "Ranked by FPR, which is what each would let through as a gate. Those that miss the TPR, and "
+    "those without a sound threshold, come last."
+)
 MOST_PRINTED_CLASSES = 15
 
 
@@ -67,7 +71,9 @@ def comparison_tables(evaluation: Evaluation) -> list[TextTable]:
     tables = []
     for place, unknown in enumerate(evaluation.unknown if measured else []):
         rows = [["", "TPR", "FPR", "FPR@95", "Class mean", "AUROC"]]
-        for result in sorted(measured, key=lambda result: result.unknown[place].fpr95.value):
+        for result in sorted(
+            measured, key=lambda result: result.rank(evaluation.target_tpr, place)
+        ):
             own = result.unknown[place]
             shares = (
                 *map(_cell, (result.tpr, own.fpr, own.fpr95)),
@@ -81,12 +87,12 @@ def comparison_tables(evaluation: Evaluation) -> list[TextTable]:
             for result in evaluation.comparison
             if result.note
         ]
-        tables[-1] = tables[-1]._replace(notes=notes)
+        tables[-1] = tables[-1]._replace(notes=[RANKING, *notes])
     return tables
 
 
-def skipped_notes(evaluation: Evaluation) -> list[str]:
-    return [" ".join(row) for row in skipped_rows(evaluation.skipped)]
+def caveats(evaluation: Evaluation) -> list[str]:
+    return [" ".join(row) for row in skipped_rows(evaluation.skipped)] + evaluation.differences
 
 
 def heading(evaluation: Evaluation) -> str:
@@ -97,7 +103,7 @@ def heading(evaluation: Evaluation) -> str:
 def as_text(evaluation: Evaluation) -> str:
     tables = [_shortened(known_table(evaluation)), degraded_table(evaluation)]
     tables += [*map(_shortened, unknown_tables(evaluation)), settings_table(evaluation)]
-    parts = ["\n".join([heading(evaluation), *map(printable, skipped_notes(evaluation))])]
+    parts = ["\n".join([heading(evaluation), *map(printable, caveats(evaluation))])]
     for title, rows, notes in tables + comparison_tables(evaluation):
         parts.append("\n".join([title, columns(rows), *map(printable, notes)]))
     return "\n\n".join([*parts, LEGEND])

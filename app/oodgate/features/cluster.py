@@ -16,6 +16,7 @@ from oodgate.backbone.spec import Backbone
 from oodgate.errors import BackboneError, ImageError, OodgateError, first_line
 from oodgate.features.feature_cache import computation
 from oodgate.features.forward import Hashed, OutputsOrError, forward
+from oodgate.images.limits import lift_pillow_limit
 from oodgate.options import Device, NumberType, argument
 from oodgate.runtime.interface import device_of
 from oodgate.runtime.pipeline import Pipeline
@@ -113,6 +114,7 @@ class Worker:
         import ray
 
         os.environ.update(variables)
+        lift_pillow_limit()
         self._logits = logits
         self._started: Pipeline | OodgateError
         try:

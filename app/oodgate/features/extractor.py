@@ -3,8 +3,9 @@
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from itertools import compress
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,8 +18,9 @@ from oodgate.datasets.hashing import hash_bytes
 from oodgate.errors import BackboneError, DataError, ImageError, OodgateError
 from oodgate.features.cluster import Cluster
 from oodgate.features.feature_cache import FeatureCache
-from oodgate.features.forward import Hashed, OutputsOrError, forward
-from oodgate.features.mapped import MappedRows
+from oodgate.features.forward import FileOutputs, Hashed, OutputsOrError, forward
+from oodgate.features.mapped import MappedRows, take_rows
+from oodgate.features.sketch import Sketches
 from oodgate.options import argument
 from oodgate.runtime.interface import Outputs
 from oodgate.runtime.pipeline import Pipeline
@@ -35,9 +37,19 @@ class ImageFeatures:
 
     dataset: Dataset
     outputs: Outputs
+    sketches: Sketches
 
     def subset(self, rows: Ints) -> "ImageFeatures":
-        return ImageFeatures(self.dataset.subset(rows), self.outputs.at(rows))
+        outputs = Outputs(*(take_rows(part, rows) for part in self.outputs))
+        return ImageFeatures(self.dataset.subset(rows), outputs, self.sketches[rows])
+
+    def without(self, unwanted: NDArray[np.bool_], reason: str) -> "ImageFeatures":
+        """Move some images to the dataset's `skipped`, and return the rest."""
+        if not unwanted.any():
+            return self
+        rest = replace(self.subset(np.flatnonzero(~unwanted)), dataset=self.dataset)
+        self.dataset.skip(list(compress(self.dataset.samples, unwanted)), reason)
+        return rest
 
 
 class Extractor:
@@ -65,7 +77,7 @@ class Extractor:
         """Return the dataset's outputs. Unreadable files move to its `skipped`, if they are few."""
         samples, unreadable = dataset.samples, defaultdict[str, list[Sample]](list)
 
-        def compute(places: Ints) -> Iterator[Outputs | None]:
+        def compute(places: Ints) -> Iterator[FileOutputs | None]:
             missing = [samples[place] for place in places]
             files = [Hashed(sample.path, sample.content_hash) for sample in missing]
             outcomes = self._forward(files, logits=logits)
@@ -92,9 +104,9 @@ class Extractor:
             )
         for reason, bad in unreadable.items():
             dataset.skip(bad, reason)
-        return ImageFeatures(dataset, outputs)
+        return ImageFeatures(dataset, outputs.outputs, outputs.sketches)
 
-    def run(self, files: Iterable[bytes], *, logits: bool) -> Outputs:
+    def run(self, files: Iterable[bytes], *, logits: bool) -> FileOutputs:
         """Return the outputs of a few files that were made in memory, never using a cluster."""
         contents = list(files)
         hashes, firsts, rows = np.unique(
@@ -103,27 +115,27 @@ class Extractor:
             return_inverse=True,
         )
 
-        def compute(places: Ints) -> Iterator[Outputs]:
+        def compute(places: Ints) -> Iterator[FileOutputs]:
             missing = (contents[first] for first in firsts[places])
             for outcome in forward(self.pipeline, missing, logits=logits):
                 yield _checked(outcome, "a synthetic image")
 
         if (outputs := self._collect(hashes, compute, logits=logits)) is None:
             raise DataError("there are no images to run")
-        return outputs.at(rows)
+        return FileOutputs(*(part[rows] for part in outputs))
 
     def _collect(
         self,
         hashes: NDArray[np.uint64],
-        compute: Callable[[Ints], Iterator[Outputs | None]],
+        compute: Callable[[Ints], Iterator[FileOutputs | None]],
         *,
         logits: bool,
-    ) -> Outputs | None:
+    ) -> FileOutputs | None:
         """The rows of all images that have one, in order. `compute` gives those not cached."""
         filled = np.zeros(len(hashes), bool)
         tables: list[MappedRows] = []
 
-        def put(places: Ints, outputs: Outputs) -> None:
+        def put(places: Ints, outputs: FileOutputs) -> None:
             if not tables:
                 tables.extend(MappedRows(len(hashes), part.shape[1]) for part in outputs)
             for table, part in zip(tables, outputs, strict=True):
@@ -137,10 +149,10 @@ class Extractor:
             self._cache.add(hashes[places], outputs)
             put(places, outputs)
         kept = np.flatnonzero(filled)
-        return Outputs(*(table.finish(kept) for table in tables)) if tables else None
+        return FileOutputs(*(table.finish(kept) for table in tables)) if tables else None
 
 
-def _checked(outcome: OutputsOrError, name: str) -> Outputs:
+def _checked(outcome: OutputsOrError, name: str) -> FileOutputs:
     if isinstance(outcome, BackboneError):
         raise BackboneError(f"{name}: {outcome}") from outcome
     if isinstance(outcome, OodgateError):
@@ -152,13 +164,13 @@ def _checked(outcome: OutputsOrError, name: str) -> Outputs:
     return outcome
 
 
-def _bundled(rows: Iterable[tuple[int, Outputs | None]]) -> Iterator[tuple[Ints, Outputs]]:
+def _bundled(rows: Iterable[tuple[int, FileOutputs | None]]) -> Iterator[tuple[Ints, FileOutputs]]:
     """Join single rows into entries for the cache."""
-    held: dict[int, Outputs] = {}
+    held: dict[int, FileOutputs] = {}
 
-    def bundle() -> tuple[Ints, Outputs]:
+    def bundle() -> tuple[Ints, FileOutputs]:
         parts = zip(*held.values(), strict=True)
-        return np.array(list(held)), Outputs(*map(np.concatenate, parts))
+        return np.array(list(held)), FileOutputs(*map(np.concatenate, parts))
 
     started = saved = time.monotonic()
     for place, row in rows:
@@ -166,7 +178,7 @@ def _bundled(rows: Iterable[tuple[int, Outputs | None]]) -> Iterator[tuple[Ints,
             continue
         held[place], now = row, time.monotonic()
         patience = min(max(LEAST_SECONDS, UNSAVED_SHARE * (now - started)), MOST_SECONDS)
-        size = len(held) * (row.features.nbytes + row.logits.nbytes)
+        size = len(held) * sum(part.nbytes for part in row)
         if now - saved > patience or size >= MOST_ENTRY_BYTES:
             yield bundle()
             held.clear()

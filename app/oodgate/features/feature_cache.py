@@ -10,8 +10,9 @@ from safetensors import SafetensorError, safe_open
 from oodgate.backbone.cached import backbone_key, library_versions
 from oodgate.backbone.spec import Backbone
 from oodgate.cache import CacheEntries, key_of
+from oodgate.features.forward import FileOutputs
 from oodgate.images.decode import DECODER_VERSION
-from oodgate.runtime.interface import Outputs, Runtime
+from oodgate.runtime.interface import Runtime
 from oodgate.runtime.model_cache import GRAPH_VERSION
 from oodgate.tensors import Tensors
 from oodgate_detectors.stats.arrays import Ints
@@ -31,13 +32,17 @@ def computation(runtime: Runtime) -> dict[str, str]:
 
 
 class FeatureCache:
-    """An entry holds the `hashes` of many images, their `features`, and perhaps their `logits`."""
+    """An entry holds many images' hashes, features and sketches, and perhaps their logits."""
 
     def __init__(self, backbone: Backbone, runtime: Runtime) -> None:
-        self._shelf = CacheEntries("features", key_of(backbone_key(backbone), computation(runtime)))
+        self._shelf = CacheEntries(
+            "features", key_of(backbone_key(backbone), computation(runtime), FileOutputs._fields)
+        )
         self._writable = True
 
-    def find(self, hashes: NDArray[np.uint64], *, logits: bool) -> Iterator[tuple[Ints, Outputs]]:
+    def find(
+        self, hashes: NDArray[np.uint64], *, logits: bool
+    ) -> Iterator[tuple[Ints, FileOutputs]]:
         """Places in `hashes`, which must be distinct, and their outputs. No place comes twice."""
         order = np.argsort(hashes)
         ranked, wanted = hashes[order], np.ones(len(hashes), bool)
@@ -64,13 +69,15 @@ class FeatureCache:
                 # A slice copies nothing, and most entries are wanted whole.
                 taken = slice(None) if len(rows) == len(tensors["hashes"]) else rows
                 features = tensors["features"][taken]
-                yield (
-                    places,
-                    Outputs(features, tensors["logits"][taken] if logits else features[:, :0]),
-                )
+                kept = tensors["logits"][taken] if logits else features[:, :0]
+                yield places, FileOutputs(features, kept, tensors["sketches"][taken])
 
-    def add(self, hashes: NDArray[np.uint64], outputs: Outputs) -> None:
-        tensors: Tensors = {"hashes": hashes, "features": outputs.features}
+    def add(self, hashes: NDArray[np.uint64], outputs: FileOutputs) -> None:
+        tensors: Tensors = {
+            "hashes": hashes,
+            "features": outputs.features,
+            "sketches": outputs.sketches,
+        }
         if outputs.logits.size:
             tensors["logits"] = outputs.logits
         try:

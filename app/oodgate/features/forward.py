@@ -3,17 +3,33 @@
 from collections.abc import Iterable, Iterator
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from oodgate.datasets.hashing import hash_bytes
 from oodgate.errors import ImageError, OodgateError
-from oodgate.images.decode import read_file
+from oodgate.features.sketch import THUMBNAIL_SIDE, Sketches, sketch
+from oodgate.images.decode import Pixels, decode_with_thumbnail
+from oodgate.images.sources import read_file
 from oodgate.runtime.interface import Outputs
 from oodgate.runtime.pipeline import Pipeline, result_or_error
 
-OutputsOrError: TypeAlias = Outputs | OodgateError
+
+class FileOutputs(NamedTuple):
+    """The backbone's features and logits for some files, and the sketches of their pixels."""
+
+    features: NDArray[np.float32]
+    logits: NDArray[np.float32]
+    sketches: Sketches
+
+    @property
+    def outputs(self) -> Outputs:
+        return Outputs(self.features, self.logits)
+
+
+OutputsOrError: TypeAlias = FileOutputs | OodgateError
 
 
 class Hashed(NamedTuple):
@@ -33,11 +49,20 @@ class Hashed(NamedTuple):
 def forward(
     pipeline: Pipeline, files: Iterable[Hashed | Path | bytes], *, logits: bool
 ) -> Iterator[OutputsOrError]:
-    """For each file in order, its outputs as a batch of one, or why it has none."""
-    sources: Iterable[Any] = (file.read if isinstance(file, Hashed) else file for file in files)
-    yield from map(result_or_error, pipeline.stream(sources, partial(_trim, logits=logits)))
+    """Yield each file's outputs in order, as a batch of one, or the reason why it has none."""
+    sketches: dict[int, Sketches] = {}
 
+    def pixels(place: int, file: Hashed | Path | bytes) -> Pixels:
+        source = file.read() if isinstance(file, Hashed) else file
+        decoded, thumbnail = decode_with_thumbnail(source, pipeline.preprocessing, THUMBNAIL_SIDE)
+        sketches[place] = sketch(thumbnail)
+        return decoded
 
-def _trim(outputs: Outputs, *, logits: bool) -> Outputs:
-    # An unused head can be fifty times as wide as the features.
-    return outputs if logits else outputs._replace(logits=np.empty((1, 0), np.float32))
+    sources = (partial(pixels, place, file) for place, file in enumerate(files))
+    for place, future in enumerate(pipeline.stream(sources, lambda outputs: outputs)):
+        if isinstance(result := result_or_error(future), OodgateError):
+            yield result
+        else:
+            # An unused head can be fifty times as wide as the features.
+            kept = result.logits if logits else np.empty((1, 0), np.float32)
+            yield FileOutputs(result.features, kept, sketches.pop(place))

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from oodgate import cache
 from oodgate.errors import OodgateError
-from oodgate_detectors.stats.arrays import Ints
+from oodgate_detectors.stats.arrays import Ints, blocks
 
 MOST_BYTES_IN_MEMORY = 128 * 2**20
 ROWS_A_MOVE = 4096
@@ -46,6 +46,14 @@ class MappedRows:
             return np.frombuffer(self._file.getbuffer(), np.float32).reshape(self._shape)
         self._file.flush()
         return np.memmap(self._file, np.float32, "r", shape=self._shape)
+
+
+def take_rows(array: NDArray[np.float32], rows: Ints) -> NDArray[np.float32]:
+    """Return `array[rows]`, on disk if that would not fit in memory."""
+    taken, places = MappedRows(len(rows), array.shape[1]), np.arange(len(rows))
+    for block in blocks(len(rows)) if len(rows) else ():
+        taken.put(places[block], array[rows[block]])
+    return taken.finish(places)
 
 
 def _scratch(size: int) -> IO[bytes]:

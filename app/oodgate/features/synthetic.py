@@ -1,4 +1,4 @@
-"""Synthetic images that no gate should accept, after NINCO's 17 unit tests (Bitterwolf et al.)."""
+"""Synthetic images that no gate should accept: NINCO's 17 unit tests, and a covered lens."""
 
 import io
 from collections.abc import Callable, Iterator, Sequence
@@ -8,31 +8,34 @@ import numpy as np
 from PIL import Image, ImageFilter
 
 from oodgate.features.extractor import Extractor, ImageFeatures
+from oodgate.features.sketch import Sketches
 from oodgate.images.decode import Pixels, decode
-from oodgate.images.preprocessing import Preprocessing
 from oodgate.runtime.interface import Outputs
 from oodgate_detectors.stats.arrays import Floats
 
 SIDE = 224
 SHAPE = (SIDE, SIDE, 3)
 IMAGES_PER_SET = 6
+BLANK_SETS = ("black", "white", "grey", "lens cap")
 
 
 class SyntheticFeatures(NamedTuple):
-    """The name of the set that each synthetic image belongs to, and their outputs."""
+    """The name of the set that each synthetic image belongs to, their outputs and sketches."""
 
     sets: tuple[str, ...]
     outputs: Outputs
+    sketches: Sketches
 
 
 def synthetic_features(
-    images: ImageFeatures, extractor: Extractor, preprocessing: Preprocessing, *, logits: bool
+    images: ImageFeatures, extractor: Extractor, *, logits: bool
 ) -> SyntheticFeatures:
-    samples = images.dataset.samples
+    samples, preprocessing = images.dataset.samples, extractor.pipeline.preprocessing
     known = samples[:: 1 + len(samples) // IMAGES_PER_SET]
     pairs = synthetic_images([decode(sample.path, preprocessing) for sample in known])
     sets, files = zip(*pairs, strict=True)
-    return SyntheticFeatures(sets, extractor.run(files, logits=logits))
+    found = extractor.run(files, logits=logits)
+    return SyntheticFeatures(sets, found.outputs, found.sketches)
 
 
 def synthetic_images(known: Sequence[Pixels]) -> Iterator[tuple[str, bytes]]:
@@ -93,6 +96,9 @@ def synthetic_images(known: Sequence[Pixels]) -> Iterator[tuple[str, bytes]]:
         ),
         "pixel permutation": permuted,
         "smooth pixel permutation": lambda: _blur(permuted(), random.uniform(1, 8)),
+        "lens cap": lambda: _blur(
+            random.normal(random.uniform(0.004, 0.04), 0.015, SHAPE), random.random()
+        ),
     }
     for name, draw in sets.items():
         for _ in range(1 if name in ("black", "white") else IMAGES_PER_SET):

@@ -6,14 +6,19 @@ from pathlib import Path
 from oodgate.datasets import checks
 from oodgate.datasets.dataset import read_dataset
 from oodgate.errors import DataError
-from oodgate.features.extractor import Extractor
+from oodgate.features.extractor import Extractor, ImageFeatures
+from oodgate.features.screening import without_blanks, without_copies
+from oodgate.features.synthetic import synthetic_features
 from oodgate.files import optional_path
-from oodgate.fitting.findings import class_findings
+from oodgate.fitting.findings import class_findings, synthetic_findings
 from oodgate.fitting.report import Report, rank_files, skipped_files
+from oodgate.fitting.safety import Safety, refuse_to_replace
 from oodgate.fitting.scored_images import ScoredImages
+from oodgate.gate.content import GateContent
 from oodgate.gate.file import check_writable, write_gate
 from oodgate.gate.gate import Gate, as_sealed
 from oodgate.options import Device, Dtype, FilePath
+from oodgate_detectors import rows_needed
 from oodgate_detectors.stats.arrays import Floats
 
 
@@ -59,10 +64,20 @@ def calibrate(
 
     pipeline = Gate.start(before, device, dtype).pipeline
     extractor = Extractor(pipeline, content.backbone, progress=progress)
-    images = extractor.extract(dataset, logits=content.scorer.head is None)
+    own_head = content.scorer.head is None
+    images = without_blanks(extractor.extract(dataset, logits=own_head))
+    images = without_fitted_copies(images, content, rows_needed(tpr))
+    safety = Safety(
+        content.scorer, synthetic_features(images, extractor, logits=own_head), images, labels
+    )
     held_out = ScoredImages.of(images, content.scorer)
     calibration_set, figures = held_out.calibration(
-        "validation", labels, tpr, pipeline.runtime.dtype, per_class=old.per_class
+        "validation",
+        labels,
+        tpr,
+        pipeline.runtime.dtype,
+        per_class=old.per_class,
+        floor=safety.floor(content.metadata.detector, held_out.scores, tpr),
     )
     metadata = content.metadata.model_copy(update={"calibration": figures})
     sealed = replace(content, metadata=metadata, calibration_set=calibration_set).seal(path)
@@ -72,12 +87,32 @@ def calibrate(
     findings = [
         ("Old threshold", f"{_span(old_thresholds)}, which accepts {accepted:.1%} of these images"),
         ("New threshold", _span(calibrated.thresholds.own)),
+        *synthetic_findings(calibrated, safety, held_out),
         *class_findings(calibrated, held_out),
     ]
-    report = Report(calibrated, rank_files(held_out), skipped_files([dataset]), findings)
+    if not content.signatures:
+        findings.append(("Copies", "this gate knows its images by their bytes alone: fit it again"))
+    report = Report(
+        calibrated,
+        rank_files(held_out),
+        skipped_files([dataset]),
+        findings,
+        safety.faults(calibrated),
+    )
     if path:
+        refuse_to_replace(path, report.faults)
         write_gate(sealed, path)
     return report
+
+
+def without_fitted_copies(
+    images: ImageFeatures, content: GateContent, needed: int = 1
+) -> ImageFeatures:
+    """Leave out the copies of images that the gate was fitted on, if it holds their signatures."""
+    if not content.signatures:
+        return images
+    labels, centres = content.metadata.labels, content.scorer.metric.class_means
+    return without_copies(images, labels, *content.signatures, centres, needed)
 
 
 def _span(thresholds: Floats) -> str:

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from oodgate.backbone.spec import ResolvedBackbone
 from oodgate.datasets.dataset import Dataset
+from oodgate.fitting.safety import Safety
 from oodgate.fitting.scored_images import ScoredImages
 from oodgate.fitting.training_set import TrainingSet
 from oodgate.gate.gate import Gate
@@ -16,7 +17,6 @@ from oodgate.options import argument
 from oodgate.runtime.interface import Outputs
 from oodgate.terminal import listing
 from oodgate_detectors import Training, choose_detector, foresee
-from oodgate_detectors.methods.learned import Learned
 from oodgate_detectors.training.trials import FEWEST_CLASSES
 
 THIN_IMAGES = 20
@@ -56,24 +56,27 @@ def outlier_findings(gate: Gate, training_set: TrainingSet) -> list[tuple[str, s
     if not training_set.outliers:
         return []
     count = len(training_set.outliers.dataset.samples)
-    if isinstance(gate.scorer.detector, Learned):
+    if gate.scorer.detector.learns_from_outliers:
         return [("Outliers", f"trained on {count}: measure it on unknown images of another kind")]
     share = _accepted(gate, training_set.outliers.outputs).mean()
     return [
-        ("Outliers", f"{share:.1%} of {count} accepted; only learned and learned+ train on them")
+        ("Outliers", f"{share:.1%} of {count} accepted; this detector does not learn from them")
     ]
 
 
-def synthetic_findings(gate: Gate, training_set: TrainingSet) -> list[tuple[str, str]]:
-    assert training_set.synthetic
-    sets, outputs = training_set.synthetic
-    sizes, through = Counter(sets), Counter(compress(sets, _accepted(gate, outputs)))
-    if not through:
-        return [
-            ("Synthetic", f"all {len(sizes)} unit-test sets of noise and flat colour are rejected")
-        ]
-    names = ", ".join(f"{name} ({count} of {sizes[name]})" for name, count in through.items())
-    return [("Synthetic", f"{len(through)} of {len(sizes)} unit-test sets get through: {names}")]
+def synthetic_findings(gate: Gate, safety: Safety, held_out: ScoredImages) -> list[tuple[str, str]]:
+    accepted = safety.scored.accepted(gate.thresholds.own)
+    sizes, through = Counter(safety.sets), Counter(compress(safety.sets, accepted))
+    if through:
+        names = ", ".join(f"{name} ({count} of {sizes[name]})" for name, count in through.items())
+        text = f"{len(through)} of {len(sizes)} unit-test sets get through: {names}"
+    else:
+        text = f"all {len(sizes)} unit-test sets of noise and flat colour are rejected"
+    findings = [("Synthetic", text)]
+    if not np.isin(gate.thresholds.shared.scores[0], held_out.scores):
+        text = "the threshold is above the strangest known images, to keep unrelated ones out"
+        findings.append(("Raised", text))
+    return findings
 
 
 def _accepted(gate: Gate, outputs: Outputs) -> NDArray[np.bool_]:
@@ -126,12 +129,6 @@ def fit_findings(
     if len(info.labels) == 1 and len({sample.path.parent for sample in dataset.samples}) > 1:
         advice = f"if the subfolders of {info.labels[0]} are the classes, fit that folder instead"
         findings.append(("One class", advice))
-    scarce = len(dataset.samples) - len(info.labels) < 2 * info.features
-    if scarce and info.detector.shrinkage == 0 and info.calibration.source == "folds":
-        advice = (
-            f"with so few images and no shrinkage, the TPR may be far off: add {argument('val')}"
-        )
-        findings.append(("Unreliable", advice))
     if backbone.custom and backbone.head_size and info.head.kind != "backbone":
         reason = f"the backbone's {backbone.head_size} classes are not these {len(info.labels)}"
         findings.append(("Head", f"{reason}, so a new head gives the labels"))

@@ -8,23 +8,24 @@ import numpy as np
 
 from oodgate.backbone.lookup import weights_of
 from oodgate.datasets import checks
+from oodgate.features.screening import signatures, without_blanks
 from oodgate.features.synthetic import synthetic_features
 from oodgate.files import optional_path
 from oodgate.fitting import findings
-from oodgate.fitting.fast_cost import cost_findings
+from oodgate.fitting.fast import cost_findings
 from oodgate.fitting.fit_backbone import FitBackbone, start_backbone
 from oodgate.fitting.fit_data import FitData
 from oodgate.fitting.fit_options import DetectorChoice, FitOptions
 from oodgate.fitting.own_head import choose_order
 from oodgate.fitting.parts import GateParts, fit_parts
-from oodgate.fitting.report import Report, rank_files, skipped_files
+from oodgate.fitting.report import Report, likely_mislabelled, rank_files, skipped_files
+from oodgate.fitting.safety import Safety, refuse_to_replace
 from oodgate.fitting.training_set import TrainingSet
-from oodgate.gate.content import GateContent, SealedGate
+from oodgate.gate.content import GateContent, SealedGate, Signatures
 from oodgate.gate.file import write_gate
 from oodgate.gate.gate import Gate
 from oodgate.gate.metadata import FitFigures, Metadata
 from oodgate.options import DEFAULT_BACKBONE, DEFAULT_TPR, Crop, Device, Dtype, FilePath
-from oodgate_detectors.methods.learned import Learned
 
 # Independent images have some near copies too: up to 12% in the sets measured.
 REPEATED_SHARE = 0.25
@@ -107,50 +108,57 @@ def fit(
     )
     started = start_backbone(files, asked)
     training_set = _extract_features(files, started, asked)
-    parts, sealed = _fit_gate(training_set, started, asked)
-    report = _summarise(sealed, parts, training_set, files, started, asked)
+    parts, safety, sealed = _fit_gate(training_set, started, asked)
+    report = _summarise(sealed, parts, safety, training_set, files, started, asked)
     # Last of all, because a running service takes up the file at once.
     if asked.output:
+        refuse_to_replace(asked.output, report.faults)
         write_gate(sealed, asked.output)
     return report
 
 
 def _extract_features(files: FitData, backbone: FitBackbone, asked: FitOptions) -> TrainingSet:
     extractor, orders = backbone.extractor, backbone.head_orders
-    train = extractor.extract(files.train, logits=bool(orders))
+    train = without_blanks(extractor.extract(files.train, logits=bool(orders)))
+    checks.require_two_a_class(files.train, files.train.folder_labels)
     guessed = not (asked.labels or backbone.used.head_labels)
     head_order = choose_order(orders, train, guessed=guessed) if orders else None
-    own_head, preprocessing = head_order is not None, backbone.used.backbone.preprocessing
+    own_head = head_order is not None
+    val = extractor.extract(files.val, logits=own_head) if files.val else None
     training_set = TrainingSet(
         head_order or files.train.folder_labels,
         train,
         own_head=own_head,
-        val=extractor.extract(files.val, logits=own_head) if files.val else None,
+        val=val and files.screen_val(val, train, asked.tpr),
         backbone_saw_train=backbone.saw_train,
         outliers=extractor.extract(files.outliers, logits=own_head) if files.outliers else None,
-        synthetic=synthetic_features(train, extractor, preprocessing, logits=own_head),
     )
-    # Again, now that unreadable files are out.
-    files.require_enough(asked.tpr)
+    # Again, now that unreadable files, blank frames and copies are out.
+    files.require_enough(asked.tpr, photos=int(training_set.photos.max()) + 1)
     return training_set
 
 
 def _fit_gate(
     training_set: TrainingSet, backbone: FitBackbone, asked: FitOptions
-) -> tuple[GateParts, SealedGate]:
+) -> tuple[GateParts, Safety, SealedGate]:
     choice, used, labels = asked.detector, backbone.used.backbone, training_set.labels
     head = training_set.head_weights(backbone.plain.backbone) if choice.reads_head_weights else None
     training = training_set.training(choice.shrinkage, head)
     detector = choice.fit(training)
     parts = fit_parts(training_set, training, detector)
+    synthetic = synthetic_features(
+        training_set.train, backbone.extractor, logits=training_set.own_head
+    )
+    safety = Safety(parts.scorer, synthetic, training_set.train, labels)
     calibration_set, calibration = parts.held_out.calibration(
         "validation" if training_set.val else "folds",
         labels,
         asked.tpr,
         backbone.extractor.pipeline.runtime.dtype,
         per_class=asked.per_class,
+        floor=safety.floor(parts.detector_options, parts.held_out.scores, asked.tpr),
     )
-    fitted = [training_set.train, training_set.outliers if isinstance(detector, Learned) else None]
+    fitted = [training_set.train, training_set.outliers if detector.learns_from_outliers else None]
     if backbone.saw_train and detector.learns_from_held_out:
         fitted.append(training_set.val)
     metadata = Metadata(
@@ -166,6 +174,8 @@ def _fit_gate(
             backbone_saw_images=backbone.saw_train,
         ),
     )
+    classes = training_set.train.dataset.classes(labels)
+    bits = signatures(training_set.train, classes, parts.scorer.metric.class_means)
     content = GateContent(
         metadata=metadata,
         scorer=parts.scorer,
@@ -174,13 +184,15 @@ def _fit_gate(
         fitted_hashes=np.concatenate([images.dataset.hashes for images in fitted if images]),
         probes=backbone.probes,
         weights=weights_of(used) if asked.embed_backbone or not used.spec.repository else None,
+        signatures=Signatures(bits, classes),
     )
-    return parts, content.seal(asked.output)
+    return parts, safety, content.seal(asked.output)
 
 
 def _summarise(
     sealed: SealedGate,
     parts: GateParts,
+    safety: Safety,
     training_set: TrainingSet,
     files: FitData,
     backbone: FitBackbone,
@@ -188,10 +200,10 @@ def _summarise(
 ) -> Report:
     gate = Gate(sealed, backbone.extractor.pipeline, asked.device, asked.dtype)
     found = [
-        ("Data", files.note),
+        ("Data", "; ".join(files.notes)),
         *findings.near_findings(gate, training_set, parts.training),
         *findings.outlier_findings(gate, training_set),
-        *findings.synthetic_findings(gate, training_set),
+        *findings.synthetic_findings(gate, safety, parts.held_out),
         *findings.class_findings(gate, parts.held_out),
         *findings.fit_findings(gate.info, files.train, backbone.used),
     ]
@@ -199,4 +211,6 @@ def _summarise(
         found += cost_findings(
             backbone.plain, backbone.used, backbone.extractor, training_set, progress=asked.progress
         )
-    return Report(gate, rank_files(parts.out_of_fold), skipped_files(files.parts), found)
+    mislabelled = likely_mislabelled(parts.out_of_fold, parts.confidences, training_set.labels)
+    strangest, skipped = rank_files(parts.out_of_fold), skipped_files(files.parts)
+    return Report(gate, strangest, skipped, found, safety.faults(gate), mislabelled)

@@ -55,6 +55,7 @@ def start_backbone(files: FitData, options: FitOptions) -> FitBackbone:
             f"ones: give images that it never saw with {argument('val')}, or say that it saw none "
             f"with {argument('unseen', True)}"
         )
+    files.val_is_needed |= saw_train
     device, dtype, fast = options.device, options.dtype, options.fast
     if orders and dtype == "auto" and not fast:
         # Half precision would change the label of an image that lies near a boundary.

@@ -9,18 +9,22 @@ import numpy as np
 from oodgate.datasets import checks
 from oodgate.datasets.dataset import Dataset, has_split, read_dataset
 from oodgate.errors import DataError
+from oodgate.features.extractor import ImageFeatures
+from oodgate.features.screening import signatures_of, without_blanks, without_copies
 from oodgate.options import argument
 from oodgate.terminal import listing
 from oodgate_detectors import rows_needed
 
 
-@dataclass(frozen=True)
+@dataclass
 class FitData:
+    """The datasets of a fit. `notes` say what was made of their splits."""
+
     train: Dataset
     val: Dataset | None
     outliers: Dataset | None
-    # What was made of the source's splits.
-    note: str
+    notes: list[str]
+    val_is_needed: bool
 
     @classmethod
     def read(
@@ -54,7 +58,7 @@ class FitData:
         if unknown:
             known = np.concatenate([part.hashes for part in (train, held_out) if part])
             checks.leave_out_shared(unknown, known, "among the known images")
-        files = cls(train, held_out, unknown, "; ".join(notes))
+        files = cls(train, held_out, unknown, notes, bool(val))
         files.require_enough(tpr)
         return files
 
@@ -62,8 +66,25 @@ class FitData:
     def parts(self) -> list[Dataset]:
         return [part for part in (self.train, self.val, self.outliers) if part]
 
-    def require_enough(self, tpr: float) -> None:
-        checks.require_enough_to_calibrate(self.val or self.train, tpr)
+    def screen_val(
+        self, val: ImageFeatures, train: ImageFeatures, tpr: float
+    ) -> ImageFeatures | None:
+        """Leave out blank frames and copies of fitted images. A spoilt val split goes unused."""
+        val, labels = without_blanks(val), train.dataset.labels
+        try:
+            return without_copies(val, labels, *signatures_of(train, labels), rows_needed(tpr))
+        except DataError:
+            if self.val_is_needed:
+                raise
+        self.notes[1:] = ["the val split is unused, as it mostly copies fitted images"]
+        self.val = None
+        return None
+
+    def require_enough(self, tpr: float, photos: int | None = None) -> None:
+        """`photos` is the number of fitted images, counting the versions of one photo once."""
+        checks.require_enough_to_calibrate(
+            self.val or self.train, tpr, None if self.val else photos
+        )
         checks.require_two_a_class(self.train, self.train.folder_labels)
 
 

@@ -10,15 +10,14 @@ from oodgate.gate.file import check_writable
 from oodgate.options import Crop, Device, Dtype, argument
 from oodgate_detectors import Detector, MahalanobisPlusPlus, Training, choose_detector
 from oodgate_detectors import detector_named as named
-from oodgate_detectors.distance_detector import DistanceDetector, choose_shrinkages
-from oodgate_detectors.methods.learned import Learned, LearnedPlus
+from oodgate_detectors.distance_detector import DistanceDetector
+from oodgate_detectors.methods.blend import Counterexamples, GuardedDetector
 from oodgate_detectors.options import Share, check_value
-from oodgate_detectors.selection import CANDIDATES
 
 
 @dataclass(frozen=True)
 class DetectorChoice:
-    """If `kind` or `shrinkage` is None, it is chosen from the data."""
+    """The detector that was asked for. `kind` is None for `auto`, and `shrinkage` if not given."""
 
     kind: type[Detector] | None
     options: Mapping[str, Any]
@@ -29,11 +28,11 @@ class DetectorChoice:
         cls, name: str | None, options: Mapping[str, Any], shrinkage: object, *, outliers: bool
     ) -> Self:
         """Refuse what is wrong before any image is read."""
-        default = LearnedPlus if outliers else MahalanobisPlusPlus
+        default = Counterexamples if outliers else MahalanobisPlusPlus
         kind = None if name == "auto" else named(name.lower()) if name else default
         if kind is None and options:
             raise DataError(f"options belong to one detector: name it with {argument('detector')}")
-        if kind and issubclass(kind, Learned) and not outliers:
+        if kind and kind.learns_from_outliers and not outliers:
             raise DataError(
                 f"{name} trains on sample unknown images: give them with {argument('outliers')}"
             )
@@ -44,11 +43,9 @@ class DetectorChoice:
 
     @property
     def reads_head_weights(self) -> bool:
-        return not (self.kind is None or issubclass(self.kind, DistanceDetector))
+        return not (self.kind is None or issubclass(self.kind, DistanceDetector | GuardedDetector))
 
     def fit(self, training: Training) -> Detector:
-        # The summary compares all candidates, and together they share their fits.
-        choose_shrinkages(training, CANDIDATES)
         return (self.kind or choose_detector(training)).fit(training, **self.options)
 
 

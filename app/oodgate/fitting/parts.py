@@ -10,16 +10,28 @@ from oodgate.fitting.scored_images import ScoredImages
 from oodgate.fitting.training_set import TrainingSet
 from oodgate.gate.metadata import DetectorOptions, HeadOptions
 from oodgate.gate.scorer import Scorer
-from oodgate_detectors import Detector, MahalanobisPlusPlus, Training, Weibulls, fit_temperature
+from oodgate_detectors import (
+    Detector,
+    MahalanobisPlusPlus,
+    Training,
+    Weibulls,
+    fit_temperature,
+    softmax,
+)
 from oodgate_detectors.stats.arrays import Array, Floats, Ints, blocks
 from oodgate_detectors.training.training import HeldOutRows
+
+# A few junk images widen a covariance in just their own direction, and so vouch for one another.
+# With nearly none of the covariance left, they stand out again.
+RANKING_SHRINKAGE = 0.99
 
 
 @dataclass(frozen=True, eq=False)
 class GateParts:
     """The fitted maths of a gate, and the `held_out` images whose scores set its threshold.
 
-    `out_of_fold` holds the fitted images with their Mahalanobis++ scores under the other folds.
+    `out_of_fold` scores each fitted image by how near it lies to the other folds' class means,
+    and `confidences` holds the probability of the label that those folds give it.
     """
 
     training: Training
@@ -29,6 +41,7 @@ class GateParts:
     head_options: HeadOptions
     held_out: ScoredImages
     out_of_fold: ScoredImages
+    confidences: Floats
 
 
 class _HeldOut(NamedTuple):
@@ -58,6 +71,10 @@ def fit_parts(training_set: TrainingSet, training: Training, detector: Detector)
     # A detector may have learned from the validation images that stand in for the folds.
     if training.validation or not (training_set.val or detector.name == plain.name):
         held_out = replace(held_out, scores=detector.held_out_scores(training))
+    temperature = fit_temperature(logits, classes)
+    nearness = _measure(
+        training.out_of_fold, replace(plain, options={"shrinkage": RANKING_SHRINKAGE})
+    )
     return GateParts(
         training,
         scorer,
@@ -70,11 +87,17 @@ def fit_parts(training_set: TrainingSet, training: Training, detector: Detector)
         ),
         HeadOptions(
             kind="backbone" if training_set.own_head else "discriminant",
-            temperature=fit_temperature(logits, classes),
+            temperature=temperature,
             shrinkage=None if training_set.own_head else training.head_tuning[0],
         ),
         held_out,
-        fitted,
+        replace(fitted, scores=nearness.scores),
+        np.concatenate(
+            [
+                softmax(out_of_fold.logits[rows] / temperature).max(axis=1)
+                for rows in blocks(len(folded.samples))
+            ]
+        ),
     )
 
 

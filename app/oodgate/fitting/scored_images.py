@@ -1,6 +1,6 @@
 """A set of images with the scores and labels that a gate gives them."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal, Self
 
@@ -13,6 +13,7 @@ from oodgate.gate.metadata import CalibrationFigures
 from oodgate.gate.scorer import Scorer
 from oodgate.gate.thresholds import CalibrationSet, Thresholds, is_accepted
 from oodgate.options import NumberType
+from oodgate_detectors import share
 from oodgate_detectors.stats.arrays import Floats, Ints
 
 
@@ -48,11 +49,20 @@ class ScoredImages:
         dtype: NumberType,
         *,
         per_class: bool,
+        floor: float,
     ) -> tuple[CalibrationSet, CalibrationFigures]:
-        """Take thresholds from these images, which must be known ones that were not fitted."""
+        """Take thresholds from these images, which must be known ones that were not fitted.
+
+        If a threshold would lie below `floor`, the scores below it are raised to it.
+        """
         known = CalibrationSet(self.scores, self.predicted, self.dataset.hashes)
         thresholds = Thresholds(known, len(labels), tpr, per_class=per_class)
         expected, low, high = thresholds.expected_tpr()
+        if thresholds.own.min() < floor:
+            known = replace(known, scores=np.maximum(self.scores, floor))
+            thresholds = Thresholds(known, len(labels), tpr, per_class=per_class)
+            kept = share(self.accepted(thresholds.own))
+            expected, low, high = np.minimum(kept, (expected, low, high)).tolist()
         return known, CalibrationFigures(
             source=source,
             images=len(self.scores),

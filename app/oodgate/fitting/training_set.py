@@ -1,6 +1,7 @@
 """The features that a gate is fitted on, and their conversion to what the detectors take."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -8,7 +9,7 @@ from oodgate.backbone.lookup import linear_head
 from oodgate.backbone.spec import Backbone
 from oodgate.errors import DataError
 from oodgate.features.extractor import ImageFeatures
-from oodgate.features.synthetic import SyntheticFeatures
+from oodgate.features.screening import photo_numbers
 from oodgate.options import argument
 from oodgate.runtime.interface import Outputs
 from oodgate.terminal import listing
@@ -30,7 +31,11 @@ class TrainingSet:
     val: ImageFeatures | None = None
     backbone_saw_train: bool = False
     outliers: ImageFeatures | None = None
-    synthetic: SyntheticFeatures | None = None
+
+    @cached_property
+    def photos(self) -> Ints:
+        """A number for each image to be fitted, which the versions of one photo share."""
+        return photo_numbers(self.train)
 
     def training(
         self,
@@ -40,17 +45,20 @@ class TrainingSet:
         needs_threshold: bool = True,
     ) -> Training:
         train = self.rows(self.train.outputs, self.train.dataset.classes(self.labels))
+        photos, outliers = self.photos, self.outliers
         training = Training(
             train.features,
             train.labels,
             logits=train.logits,
             head=head,
             groups=numbered_groups(self.train),
+            photos=photos if photos.max() + 1 < len(photos) else None,
             shrinkage=shrinkage,
             # Folds cannot undo what the backbone itself learned from the images.
             validation=self.val_rows() if self.backbone_saw_train else None,
-            outliers=self.rows(self.outliers.outputs) if self.outliers else None,
-            far=self.rows(self.synthetic.outputs) if self.synthetic else None,
+            outliers=self.rows(outliers.outputs, outliers.dataset.classes(outliers.dataset.labels))
+            if outliers
+            else None,
         )
         if len(confined := training.folds.one_group_classes) and needs_threshold and not self.val:
             raise DataError(

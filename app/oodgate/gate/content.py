@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,6 +29,13 @@ SHARED_ARRAYS = {
 }
 
 
+class Signatures(NamedTuple):
+    """64 bytes for each fitted image, by which its copies are recognised, and its class."""
+
+    bits: NDArray[np.uint8]
+    classes: NDArray[np.int64]
+
+
 @dataclass(frozen=True, eq=False)
 class GateContent:
     metadata: Metadata
@@ -38,6 +45,7 @@ class GateContent:
     fitted_hashes: NDArray[np.uint64]
     probes: Probes
     weights: Tensors | None
+    signatures: Signatures | None
 
     def tensors(self) -> Tensors:
         tensors: Tensors = {
@@ -54,6 +62,8 @@ class GateContent:
         }
         if head := self.scorer.head:
             tensors |= {"head_weight": head.weight, "head_bias": head.bias}
+        if signatures := self.signatures:
+            tensors |= {"signature_bits": signatures.bits, "signature_classes": signatures.classes}
         arrays, _ = self.scorer.detector.export()
         for name, array in arrays.items():
             twin = SHARED_ARRAYS.get(name, "")
@@ -88,6 +98,9 @@ class GateContent:
             tensors["fitted_hashes"],
             Probes.parse(tensors),
             with_prefix(WEIGHTS_PREFIX, tensors) or None,
+            Signatures(tensors["signature_bits"], tensors["signature_classes"])
+            if "signature_bits" in tensors
+            else None,
         )
 
     @cached_property

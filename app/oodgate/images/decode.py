@@ -38,13 +38,27 @@ def decode(source: ImageSource, preprocessing: Preprocessing) -> Pixels:
     return np.asarray(preprocessing.pad(small))
 
 
+def decode_with_thumbnail(
+    source: ImageSource, preprocessing: Preprocessing, side: int
+) -> tuple[Pixels, Image.Image]:
+    """Return what `decode` does, and the whole uncropped picture squashed to a small square."""
+    thumbnails = []
+
+    def resize(image: Image.Image, size: Size) -> Image.Image:
+        thumbnails.append(image.resize((side, side), reducing_gap=3).convert("RGB"))
+        return preprocessing.resize(image, size)
+
+    small = _scaled(source, preprocessing.white_level, preprocessing.resized_size, resize)
+    return np.asarray(preprocessing.pad(small)), thumbnails[0]
+
+
 def open_upright(
-    source: ImageSource, preprocessing: Preprocessing, longest_side: int
+    source: ImageSource, preprocessing: Preprocessing, side: int, by: Callable[[Size], int] = max
 ) -> Image.Image:
-    """Return the whole upright sRGB picture, scaled down to at most `longest_side`."""
+    """Return the whole upright sRGB picture, with its longer side, or `by`, at most `side`."""
 
     def within(size: Size) -> Size:
-        scale = min(1, longest_side / max(size))
+        scale = min(1, side / by(size))
         return max(1, round(size[0] * scale)), max(1, round(size[1] * scale))
 
     return _scaled(source, preprocessing.white_level, within, Image.Image.resize)

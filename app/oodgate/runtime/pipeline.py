@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 from PIL import Image
@@ -67,7 +67,7 @@ class Pipeline:
         self._closed = False
         # This many images in progress keep every thread busy.
         self.depth = 4 * runtime.lanes * runtime.max_batch
-        self._preprocessing = preprocessing
+        self.preprocessing = preprocessing
         self._process = os.getpid()
         for_batches = min(runtime.max_batch // IMAGES_PER_DECODER, thread_count())
         self._decoders = ThreadPoolExecutor(max(2, runtime.lanes, for_batches), "oodgate-decode")
@@ -76,11 +76,14 @@ class Pipeline:
 
     def submit(
         self,
-        image: ImageSource | Callable[[], bytes],
+        image: ImageSource | Callable[[], bytes | Pixels],
         finish: Callable[[Outputs], T],
         progress: ImageProgress | None = None,
     ) -> Future[T]:
-        """`finish` gets the image's outputs as a batch of one, and gives the future's result."""
+        """Queue an image. `finish` turns its outputs, a batch of one, into the future's result.
+
+        A callable is run on a decoder's thread, and gives a file's bytes or finished pixels.
+        """
         if os.getpid() != self._process:
             raise BackboneError(
                 "a gate's threads do not survive a fork: load it in a process started with spawn"
@@ -110,7 +113,7 @@ class Pipeline:
             del self.runtime
 
     def stream(
-        self, images: Iterable[ImageSource], finish: Callable[[Outputs], T]
+        self, images: Iterable[ImageSource | Callable[[], Pixels]], finish: Callable[[Outputs], T]
     ) -> Iterator[Future[T]]:
         """A future for each image, in order, with a bounded number in progress."""
         ahead: deque[Future[T]] = deque()
@@ -124,12 +127,16 @@ class Pipeline:
         """Use the runtime between batches: it allows no more callers than it has lanes."""
         return self._lanes.submit(work, self.runtime).result()
 
-    def _decode(self, image: ImageSource | Callable[[], bytes], job: _Job) -> None:
+    def _decode(self, image: ImageSource | Callable[[], bytes | Pixels], job: _Job) -> None:
         if job.is_dropped():
             return
         started = time.perf_counter()
         try:
-            pixels = decode(image() if callable(image) else image, self._preprocessing)
+            given = image() if callable(image) else image
+            decoded = callable(image) and isinstance(given, np.ndarray)
+            pixels = (
+                cast(Pixels, given) if decoded else decode(cast(Any, given), self.preprocessing)
+            )
         except Exception as error:
             job.fail(error)
         else:
