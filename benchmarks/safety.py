@@ -4,6 +4,7 @@ Each set holds train/ and test/. An augmented set has each photo and three flipp
 versions, under names that do not tell so.
 """
 
+import argparse
 import tempfile
 from collections import defaultdict
 from collections.abc import Iterator
@@ -46,8 +47,9 @@ def main() -> None:
     parser.add_argument("--unrelated", type=Path, required=True)
     parser.add_argument("--sizes", type=int, nargs="+", default=SIZES)
     parser.add_argument("--detector")
+    parser.add_argument("--tune", action=argparse.BooleanOptionalAction)
     options = parser.parse_args()
-    fit_options = {"backbone": options.backbone, "detector": options.detector}
+    fit_options = {"backbone": options.backbone, "detector": options.detector, "tune": options.tune}
     unrelated, blanks = read_dataset(options.unrelated, labelled=False), list(blank_frames())
     found = defaultdict(list)
     conditions = product(options.sets, options.sizes, (False, True), (True, False))

@@ -15,8 +15,8 @@ from sklearn.datasets import load_digits
 DIGITS = load_digits()
 NAMES = ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine"]
 # A real backbone on a small input keeps most fits to a few seconds.
-SMALL = {"backbone": "resnet18.a1_in1k", "image_size": 64}
-SMALL_OPTIONS = ["--backbone", "resnet18.a1_in1k", "--image-size", "64"]
+SMALL = {"backbone": "resnet18.a1_in1k", "image_size": 64, "tune": False}
+SMALL_OPTIONS = ["--backbone", "resnet18.a1_in1k", "--image-size", "64", "--no-tune"]
 
 
 def write_digits(root, start, stop, digits=range(5), names=NAMES):

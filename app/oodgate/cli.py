@@ -119,6 +119,13 @@ def fit(
         int | None, Option(min=16, max=4096, help="The input's side, if not the backbone's own.")
     ] = None,
     crop: Annotated[Crop | None, Option(help="How to crop, if not the backbone's way.")] = None,
+    tune: Annotated[
+        bool | None,
+        Option(
+            "--tune/--no-tune",
+            help="Train the backbone's later layers. By default, where it helps.",
+        ),
+    ] = None,
     fast: Annotated[
         bool, Option("--fast", help="A smaller input and, on a CPU, int8. Shows what it costs.")
     ] = False,
@@ -148,6 +155,7 @@ def fit(
         shrinkage=cast(Any, shrinkage),
         image_size=image_size,
         crop=crop,
+        tune=tune,
         fast=fast,
         device=device,
         dtype=dtype,

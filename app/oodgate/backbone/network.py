@@ -9,6 +9,7 @@ import torch
 from timm.models import clean_state_dict, load_state_dict
 
 from oodgate.backbone import hub
+from oodgate.backbone.changes import unpack
 from oodgate.backbone.class_token import skip_unread_tokens
 from oodgate.backbone.spec import Backbone
 from oodgate.errors import BackboneError, first_line
@@ -59,6 +60,13 @@ def read_weights(path: Path) -> Tensors:
 
 
 def build_network(backbone: Backbone) -> Network:
+    model = build_model(backbone)
+    skip_unread_tokens(model)
+    return Network(model, backbone.preprocessing).eval()
+
+
+def build_model(backbone: Backbone) -> Any:
+    """Return timm's model with the backbone's weights, and with any changes that tuning made."""
     spec = backbone.spec
     weights = backbone.weights or fetch_weights(backbone)
     if not timm.is_model(spec.architecture):
@@ -77,8 +85,11 @@ def build_network(backbone: Backbone) -> Network:
             f"name their architecture with {argument('backbone')} and their input size with "
             f"{argument('image_size')}"
         ) from error
-    skip_unread_tokens(model)
-    return Network(model, backbone.preprocessing).eval()
+    for name, change in unpack(backbone.changes or {}):
+        parameter = model.get_parameter(name)
+        # Not in place, in case timm shares its memory with the base weights.
+        parameter.data = parameter.data + torch.from_numpy(change)
+    return model.eval()
 
 
 def fetch_weights(backbone: Backbone) -> Tensors:

@@ -25,6 +25,8 @@ class BackboneSpec(BaseModel):
     weights_digest: str
     # Then the weights are a quantised model, which only OpenVINO runs.
     int8: bool = False
+    # Set if a fit has tuned the weights. It identifies the changes to them.
+    tuning_digest: str | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +36,8 @@ class Backbone:
     spec: BackboneSpec
     preprocessing: Preprocessing
     weights: Tensors | None
+    # What tuning has added to the weights, as `backbone.changes` packs it.
+    changes: Tensors | None = None
 
 
 @dataclass(eq=False)

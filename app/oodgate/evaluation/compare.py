@@ -27,9 +27,11 @@ def compare_detectors(
     info: GateInfo,
     training_set: TrainingSet,
     training: Training,
+    clean: Training,
     known: ImageFeatures,
     unknown: Sequence[ImageFeatures],
 ) -> Iterator[DetectorResult]:
+    """`training` has degraded copies as a fit would. The published method is fitted on `clean`."""
     tpr = info.calibration.tpr
     # No fold is new to a backbone that was trained on it, nor to the rest of its own group.
     seen = info.fit.backbone_saw_images or len(training.folds.one_group_classes)
@@ -42,15 +44,16 @@ def compare_detectors(
         return ScoredImages(scores, np.zeros(len(scores), np.int64), images.dataset)
 
     def measure(name: str, kind: type[Detector], note: str = "", **options: Any) -> DetectorResult:
+        data = clean if options.get("shrinkage") == 0 else training
         try:
-            detector = kind.fit(training, **options)
+            detector = kind.fit(data, **options)
             familiar, *strange = (scored(detector, images) for images in (known, *unknown))
             # Detectors without a shrinkage of their own may use the one that all share.
             shared = training.shrinkage if kind.learns_from_held_out else None
             sound = calibrates and not is_underdetermined(
                 *size, detector.options.get("shrinkage", shared)
             )
-            limit = np.array([detector.calibrate(training).threshold(tpr)]) if sound else None
+            limit = np.array([detector.calibrate(data).threshold(tpr)]) if sound else None
             sets = [unknown_set(each, familiar.scores, limit, by_class=False) for each in strange]
         except DetectorError as error:
             return DetectorResult(

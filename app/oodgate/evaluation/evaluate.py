@@ -83,7 +83,7 @@ def evaluate(
         if train := sets.train and extractor.extract(sets.train, logits=own_head):
             checks.require_two_a_class(train.dataset, info.labels)
             images[0] = without_copies(images[0], info.labels, *signatures_of(train, info.labels))
-        familiar, *strange = (ScoredImages.of(each, content.scorer) for each in images)
+        familiar, *strange = (ScoredImages.of(each, started.scorer) for each in images)
         comparison = _comparison(sealed, train, sets.outliers, extractor, images) if train else []
         degraded = degraded_figures(started, familiar, extractor)
     skipped = skipped_files(list(filter(None, [sets.known, *sets.unknown, *sets[2:]])))
@@ -124,7 +124,8 @@ def _comparison(
     shrinkage = info.detector.shrinkage if info.detector.shrinkage_given else None
     head = training_set.head_weights(sealed.content.backbone)
     training = training_set.training(shrinkage, head, needs_threshold=False)
-    results = compare_detectors(info, training_set, training, images[0], images[1:])
+    widened = training_set.with_degraded_copies(training, extractor)
+    results = compare_detectors(info, training_set, widened, training, images[0], images[1:])
     return sorted(results, key=lambda result: result.rank(info.calibration.tpr))
 
 

@@ -45,7 +45,8 @@ class Cluster:
                 (here,) = forward(self._pipeline, [file], logits=logits)
                 if not isinstance(here, ImageError):
                     raise OodgateError(
-                        f"a Ray worker cannot use {_located(file)[0]} ({outcome}), though this "
+                        f"a Ray worker cannot use {getattr(file, 'path', file)} ({outcome}), "
+                        "though this "
                         "machine can: give every node the same images at the same path"
                     )
                 outcome = here
@@ -129,8 +130,7 @@ class Worker:
     def __call__(self, task: dict[str, bytes]) -> dict[str, bytes]:
         if isinstance(self._started, OodgateError):
             return {"outcomes": pickle.dumps(self._started)}
-        located = pickle.loads(task["files"])
-        files = [path if known is None else Hashed(path, known) for path, known in located]
+        files = pickle.loads(task["files"])
         return {"outcomes": pickle.dumps(list(forward(self._started, files, logits=self._logits)))}
 
 
@@ -143,9 +143,8 @@ def _require_alike(found: dict[str, str], expected: dict[str, str]) -> None:
             )
 
 
-def _located(file: Hashed | Path) -> tuple[Path, int | None]:
-    path, content_hash = file if isinstance(file, Hashed) else (file, None)
-    return path.absolute(), content_hash
+def _located(file: Hashed | Path) -> Hashed | Path:
+    return file._replace(path=file.path.absolute()) if isinstance(file, Hashed) else file.absolute()
 
 
 def _check(address: str) -> None:

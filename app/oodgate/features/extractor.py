@@ -17,12 +17,13 @@ from oodgate.datasets.dataset import MOST_UNREADABLE_SHARE, Dataset, Sample
 from oodgate.datasets.hashing import hash_bytes
 from oodgate.errors import BackboneError, DataError, ImageError, OodgateError
 from oodgate.features.cluster import Cluster
+from oodgate.features.degraded import DEGRADED_KEY
 from oodgate.features.feature_cache import FeatureCache
 from oodgate.features.forward import FileOutputs, Hashed, OutputsOrError, forward
 from oodgate.features.mapped import MappedRows, take_rows
 from oodgate.features.sketch import Sketches
 from oodgate.options import argument
-from oodgate.runtime.interface import Outputs
+from oodgate.runtime.interface import ImageOutputs
 from oodgate.runtime.pipeline import Pipeline
 from oodgate_detectors.stats.arrays import Ints
 
@@ -36,11 +37,11 @@ class ImageFeatures:
     """A dataset, and one row of `outputs` for each of its samples. They may be mapped from disk."""
 
     dataset: Dataset
-    outputs: Outputs
+    outputs: ImageOutputs
     sketches: Sketches
 
     def subset(self, rows: Ints) -> "ImageFeatures":
-        outputs = Outputs(*(take_rows(part, rows) for part in self.outputs))
+        outputs = ImageOutputs(*(take_rows(part, rows) for part in self.outputs))
         return ImageFeatures(self.dataset.subset(rows), outputs, self.sketches[rows])
 
     def without(self, unwanted: NDArray[np.bool_], reason: str) -> "ImageFeatures":
@@ -73,16 +74,17 @@ class Extractor:
         if ray is not None:
             self._forward = partial(Cluster(ray, pipeline, backbone).forward)
 
-    def extract(self, dataset: Dataset, *, logits: bool) -> ImageFeatures:
+    def extract(self, dataset: Dataset, *, logits: bool, degraded: bool = False) -> ImageFeatures:
         """Return the dataset's outputs. Unreadable files move to its `skipped`, if they are few."""
         samples, unreadable = dataset.samples, defaultdict[str, list[Sample]](list)
 
         def compute(places: Ints) -> Iterator[FileOutputs | None]:
             missing = [samples[place] for place in places]
-            files = [Hashed(sample.path, sample.content_hash) for sample in missing]
+            files = [Hashed(sample.path, sample.content_hash, degraded) for sample in missing]
             outcomes = self._forward(files, logits=logits)
             cached = len(samples) - len(missing)
-            title = f"Reading images ({cached} cached)" if cached else "Reading images"
+            title = f"Reading {'degraded copies' if degraded else 'images'}"
+            title += f" ({cached} cached)" if cached else ""
             task = bar.add_task(title, total=len(samples), completed=cached)
             for outcome, sample in zip(outcomes, missing, strict=True):
                 bar.advance(task)
@@ -92,9 +94,10 @@ class Extractor:
                 else:
                     yield _checked(outcome, str(sample.path))
 
-        columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-        with Progress(*columns, console=Console(stderr=True), disable=not self._progress) as bar:
-            outputs = self._collect(dataset.hashes, compute, logits=logits)
+        with progress_bar(shown=self._progress) as bar:
+            outputs = self._collect(
+                dataset.hashes ^ np.uint64(DEGRADED_KEY * degraded), compute, logits=logits
+            )
         failed = sum(map(len, unreadable.values()))
         if outputs is None or failed > max(1, MOST_UNREADABLE_SHARE * len(samples)):
             reason, (first, *_) = next(iter(unreadable.items()))
@@ -150,6 +153,11 @@ class Extractor:
             put(places, outputs)
         kept = np.flatnonzero(filled)
         return FileOutputs(*(table.finish(kept) for table in tables)) if tables else None
+
+
+def progress_bar(*, shown: bool, counted: bool = True) -> Progress:
+    columns = (*Progress.get_default_columns(), *[MofNCompleteColumn()] * counted)
+    return Progress(*columns, console=Console(stderr=True), disable=not shown)
 
 
 def _checked(outcome: OutputsOrError, name: str) -> FileOutputs:

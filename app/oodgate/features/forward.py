@@ -7,13 +7,15 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 
 from oodgate.datasets.hashing import hash_bytes
 from oodgate.errors import ImageError, OodgateError
-from oodgate.features.sketch import THUMBNAIL_SIDE, Sketches, sketch
+from oodgate.features.degraded import degraded_pixels
+from oodgate.features.sketch import THUMBNAIL_SIDE, TONE, Sketches, sketch
 from oodgate.images.decode import Pixels, decode_with_thumbnail
 from oodgate.images.sources import read_file
-from oodgate.runtime.interface import Outputs
+from oodgate.runtime.interface import ImageOutputs
 from oodgate.runtime.pipeline import Pipeline, result_or_error
 
 
@@ -25,18 +27,19 @@ class FileOutputs(NamedTuple):
     sketches: Sketches
 
     @property
-    def outputs(self) -> Outputs:
-        return Outputs(self.features, self.logits)
+    def outputs(self) -> ImageOutputs:
+        return ImageOutputs(self.features, self.logits, self.sketches[:, TONE])
 
 
 OutputsOrError: TypeAlias = FileOutputs | OodgateError
 
 
 class Hashed(NamedTuple):
-    """A file, and the hash that its content had."""
+    """A file, the hash that its content had, and whether a degraded copy of it is wanted."""
 
     path: Path
     content_hash: int
+    degraded: bool = False
 
     def read(self) -> bytes:
         """The bytes that are checked are those that are decoded, so no other enters the cache."""
@@ -53,8 +56,16 @@ def forward(
     sketches: dict[int, Sketches] = {}
 
     def pixels(place: int, file: Hashed | Path | bytes) -> Pixels:
-        source = file.read() if isinstance(file, Hashed) else file
-        decoded, thumbnail = decode_with_thumbnail(source, pipeline.preprocessing, THUMBNAIL_SIDE)
+        if isinstance(file, Hashed) and file.degraded:
+            decoded = degraded_pixels(file.read(), file.content_hash, pipeline.preprocessing)
+            thumbnail = Image.fromarray(decoded).resize(
+                (THUMBNAIL_SIDE, THUMBNAIL_SIDE), reducing_gap=2
+            )
+        else:
+            source = file.read() if isinstance(file, Hashed) else file
+            decoded, thumbnail = decode_with_thumbnail(
+                source, pipeline.preprocessing, THUMBNAIL_SIDE
+            )
         sketches[place] = sketch(thumbnail)
         return decoded
 
@@ -65,4 +76,4 @@ def forward(
         else:
             # An unused head can be fifty times as wide as the features.
             kept = result.logits if logits else np.empty((1, 0), np.float32)
-            yield FileOutputs(result.features, kept, sketches.pop(place))
+            yield FileOutputs(result.features, kept, np.hstack([sketches.pop(place), result.tones]))

@@ -35,7 +35,7 @@ Bits = NDArray[np.uint8]
 def without_blanks(images: ImageFeatures) -> ImageFeatures:
     blank = np.zeros(len(images.sketches), bool)
     for rows in images.dataset.class_rows().values():
-        blank[rows] = stray_blanks(images.sketches[rows])
+        blank[rows] = stray_blanks(images.outputs.tones[rows])
     return images.without(blank, "a blank frame")
 
 

@@ -8,9 +8,8 @@ import numpy as np
 from PIL import Image, ImageFilter
 
 from oodgate.features.extractor import Extractor, ImageFeatures
-from oodgate.features.sketch import Sketches
 from oodgate.images.decode import Pixels, decode
-from oodgate.runtime.interface import Outputs
+from oodgate.runtime.interface import ImageOutputs
 from oodgate_detectors.stats.arrays import Floats
 
 SIDE = 224
@@ -20,11 +19,10 @@ BLANK_SETS = ("black", "white", "grey", "lens cap")
 
 
 class SyntheticFeatures(NamedTuple):
-    """The name of the set that each synthetic image belongs to, their outputs and sketches."""
+    """The name of the set that each synthetic image belongs to, and their outputs."""
 
     sets: tuple[str, ...]
-    outputs: Outputs
-    sketches: Sketches
+    outputs: ImageOutputs
 
 
 def synthetic_features(
@@ -34,8 +32,7 @@ def synthetic_features(
     known = samples[:: 1 + len(samples) // IMAGES_PER_SET]
     pairs = synthetic_images([decode(sample.path, preprocessing) for sample in known])
     sets, files = zip(*pairs, strict=True)
-    found = extractor.run(files, logits=logits)
-    return SyntheticFeatures(sets, found.outputs, found.sketches)
+    return SyntheticFeatures(sets, extractor.run(files, logits=logits).outputs)
 
 
 def synthetic_images(known: Sequence[Pixels]) -> Iterator[tuple[str, bytes]]:

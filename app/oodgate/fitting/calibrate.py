@@ -12,7 +12,7 @@ from oodgate.features.synthetic import synthetic_features
 from oodgate.files import optional_path
 from oodgate.fitting.findings import class_findings, synthetic_findings
 from oodgate.fitting.report import Report, rank_files, skipped_files
-from oodgate.fitting.safety import Safety, refuse_to_replace
+from oodgate.fitting.safety import faults_of, refuse_to_replace, threshold_floor
 from oodgate.fitting.scored_images import ScoredImages
 from oodgate.gate.content import GateContent
 from oodgate.gate.file import check_writable, write_gate
@@ -67,9 +67,7 @@ def calibrate(
     own_head = content.scorer.head is None
     images = without_blanks(extractor.extract(dataset, logits=own_head))
     images = without_fitted_copies(images, content, rows_needed(tpr))
-    safety = Safety(
-        content.scorer, synthetic_features(images, extractor, logits=own_head), images, labels
-    )
+    synthetic = synthetic_features(images, extractor, logits=own_head)
     held_out = ScoredImages.of(images, content.scorer)
     calibration_set, figures = held_out.calibration(
         "validation",
@@ -77,7 +75,9 @@ def calibrate(
         tpr,
         pipeline.runtime.dtype,
         per_class=old.per_class,
-        floor=safety.floor(content.metadata.detector, held_out.scores, tpr),
+        floor=threshold_floor(
+            content.scorer, content.metadata.detector.shrinkage, synthetic, held_out.scores, tpr
+        ),
     )
     metadata = content.metadata.model_copy(update={"calibration": figures})
     sealed = replace(content, metadata=metadata, calibration_set=calibration_set).seal(path)
@@ -87,7 +87,7 @@ def calibrate(
     findings = [
         ("Old threshold", f"{_span(old_thresholds)}, which accepts {accepted:.1%} of these images"),
         ("New threshold", _span(calibrated.thresholds.own)),
-        *synthetic_findings(calibrated, safety, held_out),
+        *synthetic_findings(calibrated, synthetic, held_out),
         *class_findings(calibrated, held_out),
     ]
     if not content.signatures:
@@ -97,7 +97,7 @@ def calibrate(
         rank_files(held_out),
         skipped_files([dataset]),
         findings,
-        safety.faults(calibrated),
+        faults_of(calibrated, synthetic),
     )
     if path:
         refuse_to_replace(path, report.faults)

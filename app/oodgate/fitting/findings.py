@@ -8,17 +8,18 @@ from numpy.typing import NDArray
 
 from oodgate.backbone.spec import ResolvedBackbone
 from oodgate.datasets.dataset import Dataset
-from oodgate.fitting.safety import Safety
+from oodgate.features.synthetic import SyntheticFeatures
 from oodgate.fitting.scored_images import ScoredImages
 from oodgate.fitting.training_set import TrainingSet
 from oodgate.gate.gate import Gate
 from oodgate.gate.metadata import GateInfo
 from oodgate.options import argument
-from oodgate.runtime.interface import Outputs
+from oodgate.runtime.interface import ImageOutputs
 from oodgate.terminal import listing
 from oodgate_detectors import Training, choose_detector, foresee
 from oodgate_detectors.training.trials import FEWEST_CLASSES
 
+MEASURE = "measure with `oodgate evaluate`"
 THIN_IMAGES = 20
 WEAK_ACCURACY = 0.8
 WEAK_TPR_SHORTFALL = 0.1
@@ -32,14 +33,14 @@ def near_findings(
     gate: Gate, training_set: TrainingSet, training: Training
 ) -> list[tuple[str, str]]:
     heading, detector = "Near unknowns", gate.scorer.detector
-    if training_set.own_head or training_set.backbone_saw_train:
-        return [(heading, "not estimated, since the backbone has learned every class here")]
+    if training_set.own_head or gate.info.fit.backbone_saw_images:
+        return [(heading, f"not estimated, since the backbone has learned every class: {MEASURE}")]
     judged = np.sum(training.counts >= FEWEST_TO_JUDGE) >= FEWEST_CLASSES
     if not (own := foresee(type(detector), training, **detector.options) if judged else None):
         lack = (
             f"{FEWEST_CLASSES} classes" if training.class_count < FEWEST_CLASSES else "more images"
         )
-        return [(heading, f"not estimated, which needs {lack}: measure with `oodgate evaluate`")]
+        return [(heading, f"not estimated, which needs {lack}: {MEASURE}")]
     low, high = own.fpr_range
     findings = [
         (heading, f"about {low:.0%} to {high:.0%} accepted at 95% TPR, going by left-out classes")
@@ -64,9 +65,11 @@ def outlier_findings(gate: Gate, training_set: TrainingSet) -> list[tuple[str, s
     ]
 
 
-def synthetic_findings(gate: Gate, safety: Safety, held_out: ScoredImages) -> list[tuple[str, str]]:
-    accepted = safety.scored.accepted(gate.thresholds.own)
-    sizes, through = Counter(safety.sets), Counter(compress(safety.sets, accepted))
+def synthetic_findings(
+    gate: Gate, synthetic: SyntheticFeatures, held_out: ScoredImages
+) -> list[tuple[str, str]]:
+    accepted = _accepted(gate, synthetic.outputs)
+    sizes, through = Counter(synthetic.sets), Counter(compress(synthetic.sets, accepted))
     if through:
         names = ", ".join(f"{name} ({count} of {sizes[name]})" for name, count in through.items())
         text = f"{len(through)} of {len(sizes)} unit-test sets get through: {names}"
@@ -79,7 +82,7 @@ def synthetic_findings(gate: Gate, safety: Safety, held_out: ScoredImages) -> li
     return findings
 
 
-def _accepted(gate: Gate, outputs: Outputs) -> NDArray[np.bool_]:
+def _accepted(gate: Gate, outputs: ImageOutputs) -> NDArray[np.bool_]:
     return ScoredImages(*gate.scorer.predict(outputs)).accepted(gate.thresholds.own)
 
 

@@ -9,18 +9,21 @@ import numpy as np
 from oodgate.backbone.lookup import weights_of
 from oodgate.datasets import checks
 from oodgate.features.screening import signatures, without_blanks
-from oodgate.features.synthetic import synthetic_features
+from oodgate.features.synthetic import SyntheticFeatures, synthetic_features
 from oodgate.files import optional_path
 from oodgate.fitting import findings
-from oodgate.fitting.fast import cost_findings
 from oodgate.fitting.fit_backbone import FitBackbone, start_backbone
 from oodgate.fitting.fit_data import FitData
 from oodgate.fitting.fit_options import DetectorChoice, FitOptions
 from oodgate.fitting.own_head import choose_order
-from oodgate.fitting.parts import GateParts, fit_parts
+from oodgate.fitting.parts import fit_parts, second_look
 from oodgate.fitting.report import Report, likely_mislabelled, rank_files, skipped_files
-from oodgate.fitting.safety import Safety, refuse_to_replace
+from oodgate.fitting.safety import faults_of, refuse_to_replace, threshold_floor
+from oodgate.fitting.scored_images import ScoredImages
 from oodgate.fitting.training_set import TrainingSet
+from oodgate.fitting.tuning.fast import cost_findings
+from oodgate.fitting.tuning.tune import Basis, tune_backbone
+from oodgate.gate.blanks import flat_colours
 from oodgate.gate.content import GateContent, SealedGate, Signatures
 from oodgate.gate.file import write_gate
 from oodgate.gate.gate import Gate
@@ -51,6 +54,7 @@ def fit(
     shrinkage: float | Literal["auto"] = "auto",
     image_size: int | None = None,
     crop: Crop | None = None,
+    tune: bool | None = None,
     fast: bool = False,
     device: Device = "auto",
     dtype: Dtype = "auto",
@@ -75,8 +79,11 @@ def fit(
         detector: The name of the detector that decides, or `auto`.
         options: That detector's options, by name.
         shrinkage: How far the covariance is drawn toward a sphere, from 0 (the paper) to 1.
+            `auto` is 0.8.
         image_size: The side of the backbone's input in pixels, if not its own.
         crop: How an image is made square, if not in the backbone's own way.
+        tune: Whether to train the backbone's later layers on `data`. By default that is done
+            where it is likely to help.
         fast: Whether to give up a little quality for a faster backbone.
         device: `cpu`, `cuda`, or `auto` for a GPU if there is one.
         dtype: The number type to compute in. `auto` takes the fastest float type.
@@ -97,6 +104,7 @@ def fit(
         ),
         image_size=image_size,
         crop=crop,
+        tune=tune,
         fast=fast,
         device=device,
         dtype=dtype,
@@ -107,9 +115,10 @@ def fit(
         Path(data), optional_path(val), optional_path(outliers), optional_path(root), tpr
     )
     started = start_backbone(files, asked)
-    training_set = _extract_features(files, started, asked)
-    parts, safety, sealed = _fit_gate(training_set, started, asked)
-    report = _summarise(sealed, parts, safety, training_set, files, started, asked)
+    frozen = _extract_features(files, started, asked)
+    basis = tune_backbone(frozen, asked)
+    sealed, held_out, synthetic = _fit_gate(basis, frozen, asked)
+    report = _summarise(sealed, held_out, synthetic, basis, frozen, files, asked)
     # Last of all, because a running service takes up the file at once.
     if asked.output:
         refuse_to_replace(asked.output, report.faults)
@@ -117,7 +126,7 @@ def fit(
     return report
 
 
-def _extract_features(files: FitData, backbone: FitBackbone, asked: FitOptions) -> TrainingSet:
+def _extract_features(files: FitData, backbone: FitBackbone, asked: FitOptions) -> Basis:
     extractor, orders = backbone.extractor, backbone.head_orders
     train = without_blanks(extractor.extract(files.train, logits=bool(orders)))
     checks.require_two_a_class(files.train, files.train.folder_labels)
@@ -135,31 +144,32 @@ def _extract_features(files: FitData, backbone: FitBackbone, asked: FitOptions) 
     )
     # Again, now that unreadable files, blank frames and copies are out.
     files.require_enough(asked.tpr, photos=int(training_set.photos.max()) + 1)
-    return training_set
+    choice = asked.detector
+    head = training_set.head_weights(backbone.plain.backbone) if choice.reads_head_weights else None
+    return Basis(backbone, training_set, training_set.training(choice.shrinkage, head))
 
 
 def _fit_gate(
-    training_set: TrainingSet, backbone: FitBackbone, asked: FitOptions
-) -> tuple[GateParts, Safety, SealedGate]:
-    choice, used, labels = asked.detector, backbone.used.backbone, training_set.labels
-    head = training_set.head_weights(backbone.plain.backbone) if choice.reads_head_weights else None
-    training = training_set.training(choice.shrinkage, head)
-    detector = choice.fit(training)
+    basis: Basis, frozen: Basis, asked: FitOptions
+) -> tuple[SealedGate, ScoredImages, SyntheticFeatures]:
+    backbone, training_set, training = basis.backbone, basis.training_set, basis.training
+    used, labels = backbone.used.backbone, training_set.labels
+    detector = asked.detector.fit(training)
     parts = fit_parts(training_set, training, detector)
     synthetic = synthetic_features(
         training_set.train, backbone.extractor, logits=training_set.own_head
     )
-    safety = Safety(parts.scorer, synthetic, training_set.train, labels)
+    shrinkage = parts.detector_options.shrinkage
     calibration_set, calibration = parts.held_out.calibration(
         "validation" if training_set.val else "folds",
         labels,
         asked.tpr,
         backbone.extractor.pipeline.runtime.dtype,
         per_class=asked.per_class,
-        floor=safety.floor(parts.detector_options, parts.held_out.scores, asked.tpr),
+        floor=threshold_floor(parts.scorer, shrinkage, synthetic, parts.held_out.scores, asked.tpr),
     )
     fitted = [training_set.train, training_set.outliers if detector.learns_from_outliers else None]
-    if backbone.saw_train and detector.learns_from_held_out:
+    if training.validation and detector.learns_from_held_out:
         fitted.append(training_set.val)
     metadata = Metadata(
         labels=labels,
@@ -170,8 +180,8 @@ def _fit_gate(
         calibration=calibration,
         fit=FitFigures(
             images_per_class=training.counts.tolist(),
-            repeated_shots=training.folds.repeated_share > REPEATED_SHARE,
-            backbone_saw_images=backbone.saw_train,
+            repeated_shots=frozen.training.folds.repeated_share > REPEATED_SHARE,
+            backbone_saw_images=backbone.saw_train or bool(used.spec.tuning_digest),
         ),
     )
     classes = training_set.train.dataset.classes(labels)
@@ -184,33 +194,39 @@ def _fit_gate(
         fitted_hashes=np.concatenate([images.dataset.hashes for images in fitted if images]),
         probes=backbone.probes,
         weights=weights_of(used) if asked.embed_backbone or not used.spec.repository else None,
+        changes=used.changes,
         signatures=Signatures(bits, classes),
+        flat_colours=flat_colours(training_set.train.outputs.tones) if shrinkage else None,
     )
-    return parts, safety, content.seal(asked.output)
+    return content.seal(asked.output), parts.held_out, synthetic
 
 
 def _summarise(
     sealed: SealedGate,
-    parts: GateParts,
-    safety: Safety,
-    training_set: TrainingSet,
+    held_out: ScoredImages,
+    synthetic: SyntheticFeatures,
+    basis: Basis,
+    frozen: Basis,
     files: FitData,
-    backbone: FitBackbone,
     asked: FitOptions,
 ) -> Report:
+    backbone, training_set = basis.backbone, basis.training_set
     gate = Gate(sealed, backbone.extractor.pipeline, asked.device, asked.dtype)
     found = [
         ("Data", "; ".join(files.notes)),
-        *findings.near_findings(gate, training_set, parts.training),
+        ("Tuning", basis.note),
+        *findings.near_findings(gate, training_set, basis.training),
         *findings.outlier_findings(gate, training_set),
-        *findings.synthetic_findings(gate, safety, parts.held_out),
-        *findings.class_findings(gate, parts.held_out),
+        *findings.synthetic_findings(gate, synthetic, held_out),
+        *findings.class_findings(gate, held_out),
         *findings.fit_findings(gate.info, files.train, backbone.used),
     ]
     if asked.fast or asked.dtype == "int8":
         found += cost_findings(
             backbone.plain, backbone.used, backbone.extractor, training_set, progress=asked.progress
         )
-    mislabelled = likely_mislabelled(parts.out_of_fold, parts.confidences, training_set.labels)
-    strangest, skipped = rank_files(parts.out_of_fold), skipped_files(files.parts)
-    return Report(gate, strangest, skipped, found, safety.faults(gate), mislabelled)
+    # Under the frozen backbone, since a tuned one has learned the wrong files along with the rest.
+    scored, confidences = second_look(frozen.training_set, frozen.training)
+    mislabelled = likely_mislabelled(scored, confidences, training_set.labels)
+    skipped = skipped_files(files.parts)
+    return Report(gate, rank_files(scored), skipped, found, faults_of(gate, synthetic), mislabelled)

@@ -1,6 +1,6 @@
 """The backbone of a fit: found by its name, made faster if asked, and started."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,14 +10,15 @@ from oodgate.backbone.spec import ResolvedBackbone
 from oodgate.datasets.dataset import Dataset
 from oodgate.errors import DataError
 from oodgate.features.extractor import Extractor
-from oodgate.fitting.fast import faster_backbone
 from oodgate.fitting.fit_data import FitData
 from oodgate.fitting.fit_options import FitOptions
 from oodgate.fitting.own_head import candidate_orders
+from oodgate.fitting.tuning.decision import reason_before_reading
+from oodgate.fitting.tuning.fast import faster_backbone
 from oodgate.images.decode import DECODER_VERSION
 from oodgate.images.preprocessing import WhiteLevel
 from oodgate.images.white_level import choose_white_level
-from oodgate.options import argument
+from oodgate.options import Dtype, argument
 from oodgate.runtime.probes import Probes
 from oodgate.runtime.start import start_pipeline
 from oodgate.tensors import Tensors
@@ -29,6 +30,7 @@ class FitBackbone:
 
     `head_orders` lists the orders in which its own head may hold the dataset's classes.
     `saw_train` is true if it may have been trained on the images to be fitted.
+    `frozen_because` says why it will not be tuned, if that is clear before any image is read.
     """
 
     plain: ResolvedBackbone
@@ -37,6 +39,17 @@ class FitBackbone:
     probes: Probes
     head_orders: list[list[str]]
     saw_train: bool
+    frozen_because: str | None
+
+    def restarted(self, used: ResolvedBackbone, options: FitOptions) -> "FitBackbone":
+        """Start another form of the backbone."""
+        extractor, probes = _start(used, options.dtype, options)
+        return replace(self, used=used, extractor=extractor, probes=probes)
+
+    def made_faster(self, train: Dataset, options: FitOptions) -> "FitBackbone":
+        """Start the untuned form that `fast` or int8 asks for, if they ask for any."""
+        used = _faster(self.plain, train, options)
+        return self if used is self.used else self.restarted(used, options)
 
 
 def start_backbone(files: FitData, options: FitOptions) -> FitBackbone:
@@ -56,16 +69,31 @@ def start_backbone(files: FitData, options: FitOptions) -> FitBackbone:
             f"with {argument('unseen', True)}"
         )
     files.val_is_needed |= saw_train
-    device, dtype, fast = options.device, options.dtype, options.fast
-    if orders and dtype == "auto" and not fast:
+    frozen_because = reason_before_reading(plain, files.train, options, own_head=bool(orders))
+    used, dtype = plain, options.dtype
+    if frozen_because:
+        used = _faster(plain, files.train, options)
+    elif dtype == "int8":
+        # Tuning starts from the float model, and int8 follows.
+        dtype = "auto"
+    if orders and dtype == "auto" and not options.fast:
         # Half precision would change the label of an image that lies near a boundary.
         dtype = "fp32"
-    used = faster_backbone(
-        plain, files.train, device, dtype, fast=fast, resize=not options.image_size
+    return FitBackbone(
+        plain, used, *_start(used, dtype, options), orders, saw_train, frozen_because
     )
-    pipeline, probes = start_pipeline(used, device, dtype)
-    extractor = Extractor(pipeline, used.backbone, progress=options.progress, ray=options.ray)
-    return FitBackbone(plain, used, extractor, probes, orders, saw_train)
+
+
+def _faster(plain: ResolvedBackbone, train: Dataset, options: FitOptions) -> ResolvedBackbone:
+    resize = not options.image_size
+    return faster_backbone(
+        plain, train, options.device, options.dtype, fast=options.fast, resize=resize
+    )
+
+
+def _start(used: ResolvedBackbone, dtype: Dtype, options: FitOptions) -> tuple[Extractor, Probes]:
+    pipeline, probes = start_pipeline(used, options.device, dtype)
+    return Extractor(pipeline, used.backbone, progress=options.progress, ray=options.ray), probes
 
 
 def _white_level(dataset: Dataset) -> WhiteLevel | None:

@@ -64,6 +64,7 @@ class FitOptions:
     detector: DetectorChoice
     image_size: int | None
     crop: Crop | None
+    tune: bool | None
     fast: bool
     device: Device
     dtype: Dtype

@@ -28,20 +28,13 @@ RANKING_SHRINKAGE = 0.99
 
 @dataclass(frozen=True, eq=False)
 class GateParts:
-    """The fitted maths of a gate, and the `held_out` images whose scores set its threshold.
+    """The fitted maths of a gate, and the `held_out` images whose scores set its threshold."""
 
-    `out_of_fold` scores each fitted image by how near it lies to the other folds' class means,
-    and `confidences` holds the probability of the label that those folds give it.
-    """
-
-    training: Training
     scorer: Scorer
     weibulls: Weibulls
     detector_options: DetectorOptions
     head_options: HeadOptions
     held_out: ScoredImages
-    out_of_fold: ScoredImages
-    confidences: Floats
 
 
 class _HeldOut(NamedTuple):
@@ -65,18 +58,13 @@ def fit_parts(training_set: TrainingSet, training: Training, detector: Detector)
     _, classes, _, own_distances, logits = _joined(unseen)
 
     folded = training_set.train.dataset.subset(out_of_fold.places)
-    held_out = fitted = ScoredImages(out_of_fold.scores, out_of_fold.logits.argmax(axis=1), folded)
+    held_out = ScoredImages(out_of_fold.scores, out_of_fold.logits.argmax(axis=1), folded)
     if training_set.val:
         held_out = ScoredImages.of(training_set.val, scorer)
     # A detector may have learned from the validation images that stand in for the folds.
     if training.validation or not (training_set.val or detector.name == plain.name):
         held_out = replace(held_out, scores=detector.held_out_scores(training))
-    temperature = fit_temperature(logits, classes)
-    nearness = _measure(
-        training.out_of_fold, replace(plain, options={"shrinkage": RANKING_SHRINKAGE})
-    )
     return GateParts(
-        training,
         scorer,
         Weibulls.fit(np.sqrt(own_distances), classes, logits.argmax(axis=1), training.class_count),
         DetectorOptions(
@@ -87,18 +75,21 @@ def fit_parts(training_set: TrainingSet, training: Training, detector: Detector)
         ),
         HeadOptions(
             kind="backbone" if training_set.own_head else "discriminant",
-            temperature=temperature,
+            temperature=fit_temperature(logits, classes),
             shrinkage=None if training_set.own_head else training.head_tuning[0],
         ),
         held_out,
-        replace(fitted, scores=nearness.scores),
-        np.concatenate(
-            [
-                softmax(out_of_fold.logits[rows] / temperature).max(axis=1)
-                for rows in blocks(len(folded.samples))
-            ]
-        ),
     )
+
+
+def second_look(training_set: TrainingSet, training: Training) -> tuple[ScoredImages, Floats]:
+    """Score and label each fitted image by the other folds, and give each label's probability."""
+    ranker = MahalanobisPlusPlus.fit(training, shrinkage=RANKING_SHRINKAGE)
+    places, classes, scores, _, logits = _measure(training.out_of_fold, ranker)
+    temperature = fit_temperature(logits, classes)
+    confidences = [softmax(logits[rows] / temperature).max(axis=1) for rows in blocks(len(places))]
+    scored = ScoredImages(scores, logits.argmax(axis=1), training_set.train.dataset.subset(places))
+    return scored, np.concatenate(confidences)
 
 
 def _measure(splits: Sequence[HeldOutRows], plain: MahalanobisPlusPlus) -> _HeldOut:

@@ -1,6 +1,6 @@
 """The features that a gate is fitted on, and their conversion to what the detectors take."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -8,14 +8,15 @@ import numpy as np
 from oodgate.backbone.lookup import linear_head
 from oodgate.backbone.spec import Backbone
 from oodgate.errors import DataError
-from oodgate.features.extractor import ImageFeatures
+from oodgate.features.extractor import Extractor, ImageFeatures
 from oodgate.features.screening import photo_numbers
 from oodgate.options import argument
-from oodgate.runtime.interface import Outputs
+from oodgate.runtime.interface import ImageOutputs
 from oodgate.terminal import listing
 from oodgate_detectors import Head, Rows, Training
 from oodgate_detectors.stats.arrays import Ints
 
+MOST_COPIES = 5000
 CHECKED_ROWS = 256
 # Half precision stays well within this share of the logits' spread; a second head does not.
 LINEAR_TOLERANCE = 0.05
@@ -45,7 +46,7 @@ class TrainingSet:
         needs_threshold: bool = True,
     ) -> Training:
         train = self.rows(self.train.outputs, self.train.dataset.classes(self.labels))
-        photos, outliers = self.photos, self.outliers
+        photos = self.photos
         training = Training(
             train.features,
             train.labels,
@@ -56,9 +57,7 @@ class TrainingSet:
             shrinkage=shrinkage,
             # Folds cannot undo what the backbone itself learned from the images.
             validation=self.val_rows() if self.backbone_saw_train else None,
-            outliers=self.rows(outliers.outputs, outliers.dataset.classes(outliers.dataset.labels))
-            if outliers
-            else None,
+            outliers=self.outlier_rows(),
         )
         if len(confined := training.folds.one_group_classes) and needs_threshold and not self.val:
             raise DataError(
@@ -67,7 +66,39 @@ class TrainingSet:
             )
         return training
 
-    def rows(self, outputs: Outputs, classes: Ints | None = None) -> Rows:
+    def extracted_by(self, extractor: Extractor) -> "TrainingSet":
+        """Return the same images with another backbone's features."""
+
+        def again(images: ImageFeatures) -> ImageFeatures:
+            return extractor.extract(images.dataset, logits=self.own_head)
+
+        val, outliers = (images and again(images) for images in (self.val, self.outliers))
+        return replace(self, train=again(self.train), val=val, outliers=outliers)
+
+    def with_degraded_copies(self, training: Training, extractor: Extractor) -> Training:
+        """Add a degraded copy of each image, or of a sample. Shrinkage 0 stays as published."""
+        if training.shrinkage == 0:
+            return training
+        rows = self.sample(MOST_COPIES)
+        copies = extractor.extract(self.train.dataset.subset(rows), logits=False, degraded=True)
+        rows = rows[np.isin(self.train.dataset.hashes[rows], copies.dataset.hashes)]
+        return training.with_copies(
+            Rows(copies.outputs.features, copies.dataset.classes(self.labels), None, rows)
+        )
+
+    def sample(self, most: int) -> Ints:
+        """Return the sorted rows of about `most` images, with as many of each class as can be."""
+        classes, hashes = self.train.dataset.classes(self.labels), self.train.dataset.hashes
+        order = np.lexsort((hashes, classes))
+        turns = np.arange(len(order)) - classes[order].searchsorted(classes[order])
+        return np.sort(order[turns.argsort(kind="stable")[:most]])
+
+    def outlier_rows(self) -> Rows | None:
+        if not (outliers := self.outliers):
+            return None
+        return self.rows(outliers.outputs, outliers.dataset.classes(outliers.dataset.labels))
+
+    def rows(self, outputs: ImageOutputs, classes: Ints | None = None) -> Rows:
         return Rows.of(outputs.features, classes, outputs.logits if self.own_head else None)
 
     def val_rows(self) -> Rows | None:
@@ -79,7 +110,7 @@ class TrainingSet:
         """The backbone's head, if it gives the labels and is one linear map of the features."""
         if not (self.own_head and (weights := linear_head(backbone))):
             return None
-        features, logits = (part[:CHECKED_ROWS] for part in self.train.outputs)
+        features, logits = (part[:CHECKED_ROWS] for part in self.train.outputs[:2])
         head = Head(*weights)
         if head.weight.shape != (logits.shape[1], features.shape[1]):
             return None

@@ -1,7 +1,7 @@
 """What a gate holds, and the tensor names under which it holds it."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oodgate.backbone.spec import Backbone
+from oodgate.gate.blanks import BlankRule
 from oodgate.gate.metadata import GateInfo, Metadata
 from oodgate.gate.scorer import Scorer
 from oodgate.gate.thresholds import CalibrationSet, Thresholds
@@ -17,8 +18,9 @@ from oodgate.runtime.probes import Probes
 from oodgate.tensors import Tensors, digest, with_prefix
 from oodgate_detectors import DETECTORS, Head, Metric, Weibulls
 
-FORMAT_VERSION = 1
-WEIGHTS_PREFIX = "backbone/"
+# A gate is written in the oldest version that holds it. Version 2 added tuning and flat colours.
+FORMAT_VERSION = 2
+WEIGHTS_PREFIX, CHANGES_PREFIX = "backbone/", "tuning/"
 ID_LENGTH = 8
 # A detector's array that equals one of the gate's own tensors is stored once.
 SHARED_ARRAYS = {
@@ -45,7 +47,9 @@ class GateContent:
     fitted_hashes: NDArray[np.uint64]
     probes: Probes
     weights: Tensors | None
+    changes: Tensors | None
     signatures: Signatures | None
+    flat_colours: NDArray[np.float32] | None
 
     def tensors(self) -> Tensors:
         tensors: Tensors = {
@@ -64,12 +68,15 @@ class GateContent:
             tensors |= {"head_weight": head.weight, "head_bias": head.bias}
         if signatures := self.signatures:
             tensors |= {"signature_bits": signatures.bits, "signature_classes": signatures.classes}
+        if self.flat_colours is not None:
+            tensors["flat_colours"] = self.flat_colours
         arrays, _ = self.scorer.detector.export()
         for name, array in arrays.items():
             twin = SHARED_ARRAYS.get(name, "")
             if not (twin in tensors and np.array_equal(array, tensors[twin])):
                 tensors[_detector_prefix(self.metadata) + name] = array
         tensors |= {WEIGHTS_PREFIX + name: value for name, value in (self.weights or {}).items()}
+        tensors |= {CHANGES_PREFIX + name: value for name, value in (self.changes or {}).items()}
         # safetensors writes an array's memory as it lies, which scrambles a transposed one.
         return {name: np.asarray(value, order="C") for name, value in tensors.items()}
 
@@ -98,10 +105,21 @@ class GateContent:
             tensors["fitted_hashes"],
             Probes.parse(tensors),
             with_prefix(WEIGHTS_PREFIX, tensors) or None,
+            with_prefix(CHANGES_PREFIX, tensors) or None,
             Signatures(tensors["signature_bits"], tensors["signature_classes"])
             if "signature_bits" in tensors
             else None,
+            tensors.get("flat_colours"),
         )
+
+    @property
+    def served_scorer(self) -> Scorer:
+        """The scorer with the rule that puts blank frames below every known image."""
+        if self.flat_colours is None:
+            return self.scorer
+        known = self.calibration_set.scores
+        ceiling = np.nextafter(known.min() - np.ptp(known), -np.inf)
+        return replace(self.scorer, blanks=BlankRule(self.flat_colours, float(ceiling)))
 
     @cached_property
     def thresholds(self) -> Thresholds:
@@ -110,7 +128,9 @@ class GateContent:
 
     @property
     def backbone(self) -> Backbone:
-        return Backbone(self.metadata.backbone, self.metadata.preprocessing, self.weights)
+        return Backbone(
+            self.metadata.backbone, self.metadata.preprocessing, self.weights, self.changes
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,7 +146,9 @@ class SealedGate:
         return GateInfo(
             **dict(self.content.metadata),
             gate=self.checksum[:ID_LENGTH],
-            format_version=FORMAT_VERSION,
+            format_version=1
+            if self.content.flat_colours is None and not self.content.changes
+            else 2,
             features=len(self.content.scorer.metric.precision),
         )
 

@@ -16,7 +16,8 @@ def describe(info: GateInfo) -> list[tuple[str, str]]:
         ("Gate", f"{info.gate}, format version {info.format_version}"),
         (
             "Backbone",
-            f"{info.backbone.name}, {preprocessing.width} x {preprocessing.height} px, "
+            f"{info.backbone.name}{' (tuned)' * bool(info.backbone.tuning_digest)}, "
+            f"{preprocessing.width} x {preprocessing.height} px, "
             f"{info.features} features, {calibration.dtype}" + " (CPU only)" * info.backbone.int8,
         ),
         ("Classes", f"{len(info.labels)}: {listing(info.labels)}"),

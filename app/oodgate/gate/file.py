@@ -88,7 +88,11 @@ def _is_replaceable(path: Path) -> bool:
 
 
 def write_gate(gate: SealedGate, path: Path) -> None:
-    header = {"format": FORMAT, "format_version": str(FORMAT_VERSION), "checksum": gate.checksum}
+    header = {
+        "format": FORMAT,
+        "format_version": str(gate.info.format_version),
+        "checksum": gate.checksum,
+    }
     data = save(gate.content.tensors(), header | gate.content.texts())
     try:
         with replacing(path) as temporary, temporary.open("xb") as file:

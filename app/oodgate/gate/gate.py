@@ -15,7 +15,7 @@ from oodgate.gate.thresholds import is_accepted
 from oodgate.gate.verdict import Candidate, Verdict
 from oodgate.images.sources import ImageSource
 from oodgate.options import Device, Dtype, FilePath
-from oodgate.runtime.interface import Outputs
+from oodgate.runtime.interface import ImageOutputs
 from oodgate.runtime.pipeline import Pipeline, result_or_error
 from oodgate.runtime.selection import open_runtime
 from oodgate_detectors import MahalanobisPlusPlus, OpenMax, softmax
@@ -39,10 +39,12 @@ class Gate:
         self, sealed: SealedGate, pipeline: Pipeline, device: Device = "auto", dtype: Dtype = "auto"
     ) -> None:
         # A backbone's weights need not stay in memory if they can be read again.
-        self._sealed = None if sealed.path and sealed.content.weights else sealed
+        self._sealed = (
+            None if sealed.path and (sealed.content.weights or sealed.content.changes) else sealed
+        )
         self.info, self.path = sealed.info, sealed.path
         self.pipeline, self.device, self.dtype = pipeline, device, dtype
-        self.scorer = sealed.content.scorer
+        self.scorer = sealed.content.served_scorer
         self.thresholds = sealed.content.thresholds
         self._weibulls = sealed.content.weibulls
 
@@ -112,7 +114,7 @@ class Gate:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def verdict(self, outputs: Outputs, thresholds: Floats) -> Verdict:
+    def verdict(self, outputs: ImageOutputs, thresholds: Floats) -> Verdict:
         """Score a batch of one image, so that not even a last bit depends on its neighbours."""
         scores, logits, distances = self.scorer.score(outputs)
         probabilities = softmax(logits / self.info.head.temperature)[0]
@@ -131,10 +133,10 @@ class Gate:
             p_value=self.thresholds.calibration_of(ranked[0]).p_value(score),
             confidence=top[0].probability,
             scores={
-                detector.name: score,
                 MahalanobisPlusPlus.name: MahalanobisPlusPlus.rule(distances)[0],
                 OpenMax.name: openmax,
-            },
+            }
+            | {detector.name: score},
             top=top,
             gate=self.info.gate,
         )

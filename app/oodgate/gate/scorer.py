@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from oodgate.errors import BackboneError
+from oodgate.gate.blanks import BlankRule
 from oodgate.options import argument
-from oodgate.runtime.interface import Outputs
+from oodgate.runtime.interface import ImageOutputs
 from oodgate_detectors import Detector, DetectorError, Head, MahalanobisPlusPlus, Metric
 from oodgate_detectors.stats.arrays import Floats, Ints, blocks
 
@@ -31,8 +32,9 @@ class Scorer:
     metric: Metric
     head: Head | None
     detector: Detector
+    blanks: BlankRule | None = None
 
-    def score(self, outputs: Outputs) -> Scores:
+    def score(self, outputs: ImageOutputs) -> Scores:
         features = outputs.features.astype(np.float64)
         try:
             distances = self.metric.distances(features)
@@ -42,13 +44,16 @@ class Scorer:
         if not np.isfinite(logits).all():
             raise BackboneError(f"the logits are not finite: try {argument('dtype', 'fp32')}")
         if self.detector.name == MahalanobisPlusPlus.name:
-            return Scores(MahalanobisPlusPlus.rule(distances), logits, distances)
-        scores = self.detector.score(features, logits)
+            scores = MahalanobisPlusPlus.rule(distances)
+        else:
+            scores = self.detector.score(features, logits)
         if not np.isfinite(scores).all():
             raise BackboneError(f"{self.detector.name}'s score is not finite: use another detector")
+        if self.blanks:
+            scores = self.blanks.apply(scores, outputs.tones)
         return Scores(scores, logits, distances)
 
-    def predict(self, outputs: Outputs) -> tuple[Floats, Ints]:
+    def predict(self, outputs: ImageOutputs) -> tuple[Floats, Ints]:
         """Return each image's score and predicted class, using bounded memory."""
         parts = (self.score(outputs.at(rows)) for rows in blocks(len(outputs.features)))
         scores, predicted = zip(*((p.scores, p.logits.argmax(axis=1)) for p in parts), strict=True)

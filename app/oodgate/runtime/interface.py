@@ -17,8 +17,16 @@ class Outputs(NamedTuple):
     features: NDArray[np.float32]
     logits: NDArray[np.float32]
 
-    def at(self, rows: slice | NDArray[np.int64]) -> "Outputs":
-        return Outputs(self.features[rows], self.logits[rows])
+
+class ImageOutputs(NamedTuple):
+    """What a gate needs of some images: the backbone's outputs, and the tones of their pixels."""
+
+    features: NDArray[np.float32]
+    logits: NDArray[np.float32]
+    tones: NDArray[np.float32]
+
+    def at(self, rows: slice | NDArray[np.int64]) -> "ImageOutputs":
+        return ImageOutputs(*(part[rows] for part in self))
 
 
 class Runtime(Protocol):

@@ -16,8 +16,9 @@ from oodgate.errors import BackboneError, ImageError, OodgateError
 from oodgate.images.decode import ImageSource, Pixels, decode
 from oodgate.images.preprocessing import Preprocessing
 from oodgate.images.sources import BinaryFile, read_source
+from oodgate.images.tone import tone
 from oodgate.runtime.cores import thread_count
-from oodgate.runtime.interface import Outputs, Runtime
+from oodgate.runtime.interface import ImageOutputs, Runtime
 
 T = TypeVar("T")
 
@@ -37,7 +38,7 @@ class ImageProgress:
 
 
 class _Job(NamedTuple):
-    finish: Callable[[Outputs], Any]
+    finish: Callable[[ImageOutputs], Any]
     future: Future[Any]
     progress: ImageProgress
 
@@ -77,7 +78,7 @@ class Pipeline:
     def submit(
         self,
         image: ImageSource | Callable[[], bytes | Pixels],
-        finish: Callable[[Outputs], T],
+        finish: Callable[[ImageOutputs], T],
         progress: ImageProgress | None = None,
     ) -> Future[T]:
         """Queue an image. `finish` turns its outputs, a batch of one, into the future's result.
@@ -113,7 +114,9 @@ class Pipeline:
             del self.runtime
 
     def stream(
-        self, images: Iterable[ImageSource | Callable[[], Pixels]], finish: Callable[[Outputs], T]
+        self,
+        images: Iterable[ImageSource | Callable[[], Pixels]],
+        finish: Callable[[ImageOutputs], T],
     ) -> Iterator[Future[T]]:
         """A future for each image, in order, with a bounded number in progress."""
         ahead: deque[Future[T]] = deque()
@@ -170,7 +173,7 @@ class Pipeline:
         for row, job in enumerate(jobs):
             started = time.perf_counter()
             try:
-                result = job.finish(Outputs(features[[row]], logits[[row]]))
+                result = job.finish(ImageOutputs(features[[row]], logits[[row]], tone(batch[row])))
             except Exception as error:
                 job.future.set_exception(error)
             else:

@@ -71,6 +71,17 @@ def takes_cuda(device: Device) -> bool:
     return on_cuda
 
 
+def trains_in_bf16(device: str) -> bool:
+    """Say whether the device computes in bf16 natively. Emulated, it is far slower than fp32."""
+    if device == "cuda":
+        import torch
+
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
+    from oodgate.runtime.openvino_runtime import cpu_float_types
+
+    return "bf16" in cpu_float_types()
+
+
 def _has_cuda() -> bool:
     try:
         # Asking torch first would import it on every machine that has no GPU.

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, Generic, TypeAlias, TypeVar
 
-from oodgate.runtime.interface import Outputs
+from oodgate.runtime.interface import ImageOutputs
 from oodgate.runtime.pipeline import ImageProgress, Pipeline
 
 T = TypeVar("T")
@@ -38,7 +38,7 @@ class Work(Generic[T]):
         self,
         pipeline: Pipeline,
         images: Sequence[Upload],
-        finish: Callable[[Outputs], T],
+        finish: Callable[[ImageOutputs], T],
         report: Callable[[int, Future[T], ImageProgress], None],
     ) -> None:
         self.pipeline = pipeline

@@ -13,7 +13,7 @@ from starlette.requests import Request
 from oodgate.errors import OodgateError
 from oodgate.gate.gate import Gate
 from oodgate.gate.verdict import Verdict
-from oodgate.runtime.interface import Outputs
+from oodgate.runtime.interface import ImageOutputs
 from oodgate.runtime.pipeline import ImageProgress
 from oodgate.service.admission import Admission
 from oodgate.service.errors import caller_left
@@ -75,7 +75,7 @@ class Service:
         outcomes: dict[int, Outcome] = {}
         queued = time.perf_counter()
 
-        def finish(outputs: Outputs) -> _Verdicts:
+        def finish(outputs: ImageOutputs) -> _Verdicts:
             own = gate.verdict(outputs, gate.thresholds.own)
             return own, own if asked is None else gate.decide_again(own, asked)
 

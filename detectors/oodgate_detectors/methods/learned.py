@@ -95,7 +95,10 @@ class Learned(LogitDetector):
             outliers, splits = training.outliers, training.held_out
             # Known rows and outliers go through the same fits. Otherwise the perceptron would
             # learn to tell the fits apart.
-            pairs = (inputs(*split, outliers[n :: len(splits)]) for n, split in enumerate(splits))
+            pairs = (
+                inputs(*split, (split.training.outliers or outliers)[n :: len(splits)])
+                for n, split in enumerate(splits)
+            )
             known, unknown = zip(*pairs, strict=True)
             return list(known), np.concatenate(unknown)
 

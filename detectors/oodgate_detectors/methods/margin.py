@@ -88,7 +88,7 @@ class Margin(DistanceDetector):
         def fit() -> Space:
             embed = partial(_centred, _centre(training))
             rows = Fold.whole(training.sample, training.class_count)
-            return Space(gaussians_of([rows], embed), embed)
+            return Space(gaussians_of([rows, *training.copies], embed), embed)
 
         return training.remember("centred space", fit)
 

@@ -25,6 +25,8 @@ class Fold:
     def __init__(self, source: Rows, members: Ints, class_count: int) -> None:
         self._source, self._members, self._class_count = source, members, class_count
         self._moments: dict[Embed, Moments] = {}
+        # Altered copies of the rows, which widen the Gaussians but are never held out.
+        self.copies: Fold | None = None
         self.width: int = source.features.shape[1]
         self.counts = np.bincount(source.labels[members], minlength=class_count)
 
@@ -62,6 +64,7 @@ def moments_of(folds: Sequence[Fold], embed: Embed) -> Moments:
 
 def gaussians_of(folds: Sequence[Fold], embed: Embed) -> ClassGaussians:
     """Fit Gaussians to the folds together, from the rows themselves if there are fewer than d."""
+    folds = [*folds, *(fold.copies for fold in folds if fold.copies)]
     if sum(fold.counts.sum() for fold in folds) >= folds[0].width:
         return ClassGaussians.of_moments(moments_of(folds, embed))
     rows = Rows.join([fold.sample for fold in folds])

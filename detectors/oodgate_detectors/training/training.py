@@ -28,6 +28,15 @@ class HeldOutRows(NamedTuple):
     rows: Rows
 
 
+class StandIn(NamedTuple):
+    """The features of a network that was tuned on `fitted` and `copies`, but not on `held_out`."""
+
+    fitted: Rows
+    copies: Rows
+    held_out: Rows
+    outliers: Rows | None
+
+
 def gather(splits: Sequence[HeldOutRows], measure: Callable[[HeldOutRows], Array]) -> Array:
     """Apply `measure` to each set of held-out rows, and join the results in the original order."""
     order = np.argsort(np.concatenate([split.rows.index for split in splits]))
@@ -245,6 +254,47 @@ class Training:
         if head := self._own_head:
             part._own_head = replace(head, weight=head.weight[kept], bias=head.bias[kept])
         return part, relabelled(held), narrowed(unknown)
+
+    def with_copies(self, copies: Rows) -> "Training":
+        """Return this data with altered copies of some rows, such as blurred ones.
+
+        They widen the class Gaussians, so that such a fault is not taken for a new class. Each
+        stays in its original's fold, and no threshold comes from them.
+
+        Args:
+            copies: The copies. Their `index` holds the row that each was made from.
+        """
+        folds = list(map(copy, self._folds))
+        for fold, number in zip(folds, np.unique(self.folds.index), strict=True):
+            fold.copies = self._as_fold(copies[self.folds.index[copies.index] == number])
+        widened = self._with_folds(folds)
+        widened.whole = widened
+        return widened
+
+    def hold_out_with(self, stand_ins: Sequence[StandIn]) -> None:
+        """Take all held-out scores from other networks, if this one was tuned on the rows.
+
+        Args:
+            stand_ins: What each network that was tuned without a fold gives. Call this before
+                any fit.
+        """
+
+        def split(stand_in: StandIn) -> HeldOutRows:
+            fold = Fold.whole(stand_in.fitted, self.class_count)
+            fold.copies = self._as_fold(stand_in.copies)
+            part = self._with_folds([fold])
+            part.outliers = stand_in.outliers
+            return HeldOutRows(part, stand_in.held_out)
+
+        self._cache = {"out of fold": list(map(split, stand_ins))}
+
+    @property
+    def copies(self) -> list[Fold]:
+        """The folds of altered copies, if there are any."""
+        return [fold.copies for fold in self._folds if fold.copies]
+
+    def _as_fold(self, rows: Rows) -> Fold | None:
+        return Fold.whole(rows, self.class_count) if len(rows) else None
 
     def _with_folds(self, folds: list[Fold]) -> "Training":
         part = copy(self)

@@ -14,7 +14,7 @@ import oodgate
 from oodgate import BackboneError, Gate
 from oodgate.backbone.lookup import find_backbone
 from oodgate.datasets.dataset import read_dataset
-from oodgate.fitting import fast
+from oodgate.fitting.tuning import fast
 from oodgate.options import DEFAULT_BACKBONE
 from oodgate.runtime import int8
 from tests.helpers import SMALL, accepted_share, files_in, write_digits

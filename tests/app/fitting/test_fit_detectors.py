@@ -5,7 +5,7 @@ from safetensors.numpy import load_file
 import oodgate
 from oodgate import DataError, Gate
 from oodgate.gate.file import read_gate
-from oodgate.runtime.interface import Outputs
+from oodgate.runtime.interface import ImageOutputs
 from oodgate_detectors import DETECTORS
 from tests.helpers import (
     SMALL,
@@ -26,7 +26,7 @@ def outliers(tmp_path_factory):
 @pytest.fixture(scope="module")
 def fresh_outputs(gate, fresh):
     futures = gate.pipeline.stream(files_in(fresh), lambda outputs: outputs)
-    return [Outputs(*future.result()) for future in futures]
+    return [ImageOutputs(*future.result()) for future in futures]
 
 
 @pytest.mark.parametrize("name", DETECTORS)

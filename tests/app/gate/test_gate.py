@@ -11,7 +11,7 @@ from safetensors.numpy import load_file
 
 from oodgate import BackboneError, Gate, ImageError, OodgateError
 from oodgate.images.limits import Limits, process_budget
-from oodgate.runtime.interface import Outputs
+from oodgate.runtime.interface import ImageOutputs
 from tests.helpers import assert_refused, files_in, run
 
 
@@ -47,7 +47,7 @@ def test_tpr_moves_the_threshold(gate, photo):
 @pytest.mark.parametrize("value", [0, np.nan])
 def test_a_bad_feature_is_an_error(gate, value):
     with pytest.raises(BackboneError, match="zero or not finite"):
-        gate.verdict(Outputs(np.full((1, 512), value), None), 0)
+        gate.verdict(ImageOutputs(np.full((1, 512), value), None, None), 0)
 
 
 def test_the_example_gate_rejects_a_landscape(photo):

@@ -49,7 +49,11 @@ def faster_backbone(
             f"{argument('device', 'cuda')}"
         )
     # Someone's own training has tuned the weights to its input size.
-    found = _smaller(plain) if fast and resize and not plain.custom else plain
+    found = (
+        with_smaller_input(plain, SIDE_SHARE, LEAST_SIDE)
+        if fast and resize and not plain.custom
+        else plain
+    )
     if dtype == "int8":
         return _quantised(found, train)[0]
     if fast and dtype == "auto" and not takes_cuda(device):
@@ -66,12 +70,13 @@ def faster_backbone(
     return found
 
 
-def _smaller(plain: ResolvedBackbone) -> ResolvedBackbone:
+def with_smaller_input(plain: ResolvedBackbone, share: float, least_side: int) -> ResolvedBackbone:
+    """Scale the input's side by `share`, in whole patches, if the backbone runs at that size."""
     spec, preprocessing = plain.backbone.spec, plain.backbone.preprocessing
     named = re.search(r"patch(\d\d)", spec.architecture)
     patch = int(named[1]) if named else USUAL_PATCH
-    side = patch * round(SIDE_SHARE * preprocessing.width / patch)
-    if preprocessing.width != preprocessing.height or not LEAST_SIDE <= side < preprocessing.width:
+    side = patch * round(share * preprocessing.width / patch)
+    if preprocessing.width != preprocessing.height or not least_side <= side < preprocessing.width:
         return plain
     if spec.pretrained_config.get("fixed_input_size"):
         spec = spec.model_copy(update={"arguments": spec.arguments | {"img_size": side}})
@@ -81,9 +86,7 @@ def _smaller(plain: ResolvedBackbone) -> ResolvedBackbone:
     try:
         reference_probes(smaller)
     except BackboneError:
-        logger.warning(
-            "Fast mode keeps the input size, as the backbone does not run at %d px", side
-        )
+        logger.warning("The input keeps its size, as the backbone does not run at %d px", side)
         return plain
     return smaller
 
@@ -172,7 +175,8 @@ def cost_findings(
 
     gain = seconds(reference, plain) / seconds(extractor, quick)
     findings = [("Fast", f"the backbone runs {gain:.1f} times as fast as the plain one here")]
-    if changes := _changes(before, after, training_set):
+    # A tuned backbone has learned these images, and its own line compares it on others.
+    if not quick.backbone.spec.tuning_digest and (changes := _changes(before, after, training_set)):
         findings.append(("Cost", f"{', '.join(changes)}, on {len(sample.samples)} images"))
     return findings
 
