@@ -16,7 +16,7 @@ every_detector = pytest.mark.parametrize("kind", DETECTORS.values(), ids=DETECTO
 
 @pytest.fixture(scope="module", params=[True, False], ids=["own head", "fitted head"])
 def data(request):
-    return training(own_head=request.param)
+    return training(own_head=request.param, shrinkage=0.5)
 
 
 @every_detector

@@ -17,9 +17,10 @@ def pack(differences: Tensors) -> Tensors:
     """Round each difference to a whole number of steps, where its largest entry is 127 steps."""
     packed: Tensors = {}
     for name, difference in differences.items():
-        scale = np.float32(np.abs(difference).max() / 127 or 1)
-        packed[STEPS + name] = np.rint(difference / scale).astype(np.int8)
-        packed[SCALES + name] = np.array([scale])
+        # The backbone's own head takes no part in tuning, and so does not change.
+        if scale := np.float32(np.abs(difference).max() / 127):
+            packed[STEPS + name] = np.rint(difference / scale).astype(np.int8)
+            packed[SCALES + name] = np.array([scale])
     return packed
 
 

@@ -20,11 +20,14 @@ from oodgate_detectors.stats.arrays import Floats, Ints, blocks, feature_rows
 
 BITS = FREQUENCIES**2
 PIXEL_BYTES, FEATURE_BYTES = slice(0, 32), slice(32, 64)
-# A copy differs in this many bits fewer than the tenth nearest neighbour does. A fixed limit
-# would take the images of a fixed camera, which are all alike, for copies.
-PIXEL_LEAD, FEATURE_LEAD, NEIGHBOUR = 55, 70, 10
+# A signature's lead is how many fewer bits differ than from the image's tenth nearest neighbour. A
+# fixed limit would take the images of a fixed camera, which are all alike, for copies.
+NEIGHBOUR = 10
+# A clear lead of the pixels is enough. One of the features needs a weak lead of the pixels too.
+CLEAR_LEAD, WEAK_LEAD = 55, 35
 # Where nearly all of a set are copies, the rest are most likely copies that were missed.
 LEAST_SHARE_LEFT = 0.2
+USUAL_SPREAD, SPREAD_ROWS = 6, 100
 COMPARED_ROWS = 512
 # Comparing is quadratic, and the versions of a photo have names that sort together.
 MOST_GROUPED_ROWS = 4096
@@ -79,9 +82,13 @@ def without_copies(
     bits, copied = signatures(images, classes, centres), np.zeros(len(classes), bool)
     for label in np.unique(classes):
         rows, known = np.flatnonzero(classes == label), fitted[fitted_classes == label]
-        for part, lead in ((PIXEL_BYTES, PIXEL_LEAD), (FEATURE_BYTES, FEATURE_LEAD)):
-            matches = _matches(bits[rows, part], known[:, part], lead, turn=part is PIXEL_BYTES)
-            copied[rows] |= np.concatenate([block.any(axis=1) for block in matches])
+        pixels = _leads(bits[rows, PIXEL_BYTES], known[:, PIXEL_BYTES], turn=True)
+        features = _leads(bits[rows, FEATURE_BYTES], known[:, FEATURE_BYTES], turn=False)
+        matches = (
+            (p >= np.where(f >= CLEAR_LEAD, WEAK_LEAD, CLEAR_LEAD)) | np.isinf(f)
+            for p, f in zip(pixels, features, strict=True)
+        )
+        copied[rows] = np.concatenate([block.any(axis=1) for block in matches])
     if copied.any() and np.sum(~copied) < max(needed, LEAST_SHARE_LEFT * len(copied)):
         raise DataError(
             f"{copied.sum()} of the {len(copied)} images in {images.dataset.root} are copies of "
@@ -100,7 +107,9 @@ def photo_numbers(images: ImageFeatures) -> Ints:
     for members in images.dataset.class_rows().values():
         for block in blocks(len(members), MOST_GROUPED_ROWS):
             rows = members[block]
-            matches = np.concatenate(list(_matches(bits[rows], bits[rows], PIXEL_LEAD, turn=True)))
+            matches = np.concatenate(
+                [lead >= CLEAR_LEAD for lead in _leads(bits[rows], bits[rows], turn=True)]
+            )
             links.append(rows[np.array(matches.nonzero())])
     ends = np.hstack(links)
     graph = coo_array((np.ones(ends.shape[1], bool), tuple(ends)), shape=(len(bits), len(bits)))
@@ -118,8 +127,8 @@ def _named_alike(dataset: Dataset) -> Ints:
     return np.array([np.arange(len(first)), first])
 
 
-def _matches(some: Bits, known: Bits, lead: int, *, turn: bool) -> Iterator[NDArray[np.bool_]]:
-    """For blocks of `some`, say which of the `known` signatures each is a copy of."""
+def _leads(some: Bits, known: Bits, *, turn: bool) -> Iterator[NDArray[np.float32]]:
+    """Yield each known signature's lead for blocks of `some`. A nearly equal one's is infinite."""
     known_signs, neighbour = _signs(known), min(NEIGHBOUR, len(known) // 2)
     for block in blocks(len(some), COMPARED_ROWS):
         signs = _signs(some[block])
@@ -128,7 +137,14 @@ def _matches(some: Bits, known: Bits, lead: int, *, turn: bool) -> Iterator[NDAr
         )
         differing = (BITS - agreement) / 2
         usual = np.partition(differing, neighbour, axis=1)[:, neighbour, None]
-        yield differing <= np.maximum(usual - lead, usual / 10)
+        lead = usual - differing
+        if turn:
+            # In simple pictures, such as digits, many bits move together and chance leads are wide.
+            middle, high = np.quantile(
+                differing[:, :SPREAD_ROWS], [0.5, 0.85], axis=1, keepdims=True
+            )
+            lead *= USUAL_SPREAD / np.maximum(high - middle, USUAL_SPREAD)
+        yield np.where(differing <= usual / 10, np.inf, lead)
 
 
 def _signs(bits: Bits) -> NDArray[np.float32]:

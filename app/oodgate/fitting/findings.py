@@ -17,13 +17,13 @@ from oodgate.options import argument
 from oodgate.runtime.interface import ImageOutputs
 from oodgate.terminal import listing
 from oodgate_detectors import Training, choose_detector, foresee
-from oodgate_detectors.training.trials import FEWEST_CLASSES
 
 MEASURE = "measure with `oodgate evaluate`"
 THIN_IMAGES = 20
 WEAK_ACCURACY = 0.8
 WEAK_TPR_SHORTFALL = 0.1
 FEWEST_TO_JUDGE = 5
+FEWEST_CLASSES_TO_FORETELL = 7
 # Left-out classes overstate small differences.
 CLEARLY_BETTER_RATIO = 0.85
 CLEARLY_BETTER_GAP = 0.05
@@ -35,18 +35,16 @@ def near_findings(
     heading, detector = "Near unknowns", gate.scorer.detector
     if training_set.own_head or gate.info.fit.backbone_saw_images:
         return [(heading, f"not estimated, since the backbone has learned every class: {MEASURE}")]
-    judged = np.sum(training.counts >= FEWEST_TO_JUDGE) >= FEWEST_CLASSES
+    judged = np.sum(training.counts >= FEWEST_TO_JUDGE) >= FEWEST_CLASSES_TO_FORETELL
     if not (own := foresee(type(detector), training, **detector.options) if judged else None):
-        lack = (
-            f"{FEWEST_CLASSES} classes" if training.class_count < FEWEST_CLASSES else "more images"
-        )
-        return [(heading, f"not estimated, which needs {lack}: {MEASURE}")]
+        needs = f"{FEWEST_CLASSES_TO_FORETELL} classes of {FEWEST_TO_JUDGE} images"
+        return [(heading, f"not estimated, since that is unreliable without {needs}: {MEASURE}")]
     low, high = own.fpr_range
     findings = [
         (heading, f"about {low:.0%} to {high:.0%} accepted at 95% TPR, going by left-out classes")
     ]
     kind = choose_detector(training)
-    best = foresee(kind, training)
+    best = foresee(kind, training) if kind is not type(detector) else None
     if best and best.fpr < min(CLEARLY_BETTER_RATIO * own.fpr, own.fpr - CLEARLY_BETTER_GAP):
         advice = f"{kind.name} accepts {best.fpr:.0%} of the left-out images, not {own.fpr:.0%}"
         findings.append(("Better", f"{advice}: try {argument('detector', 'auto')}"))

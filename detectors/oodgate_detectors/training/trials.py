@@ -100,7 +100,9 @@ class Showing:
 
     @property
     def fpr_range(self) -> tuple[float, float]:
-        """Where the FPR@95 of a few other classes of the same kind is likely to lie."""
-        # Single classes spread from none to all; a mix of a few does not.
-        reach = float(np.clip(self.by_class.std(), 0.15, 0.25))
-        return max(0.0, self.fpr - reach), min(1.0, self.fpr + reach)
+        """Where the FPR@95 of a few other classes of the same kind is likely to lie.
+
+        The range holds about nine times in ten from seven classes up, and less often below.
+        """
+        # It is this wide because single classes spread from none accepted to all.
+        return max(0.0, self.fpr - 0.25), min(1.0, self.fpr + 0.3)

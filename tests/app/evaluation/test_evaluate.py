@@ -3,9 +3,11 @@ import shutil
 
 import numpy as np
 import pytest
+from PIL import Image
 from sklearn.metrics import roc_auc_score
 
 import oodgate
+from oodgate.evaluation import degrade
 from oodgate_detectors import DETECTORS
 from tests.browser import browser, open_page  # noqa: F401
 from tests.helpers import accepted_share, assert_refused, files_in, run, write_digits
@@ -69,6 +71,33 @@ def test_the_comparison_has_every_detector_and_reproduces_the_gate(evaluated):
     assert rivals.keys() == {*DETECTORS, "auto", "published"}
     assert rivals["mahalanobis++"]["tpr"] == figures["known"]["tpr"]
     assert rivals["mahalanobis++"]["unknown"][0]["fpr"] == figures["unknown"][0]["fpr"]
+
+
+def test_the_ranking_is_by_what_a_gate_would_let_through(evaluated):
+    results = {each["detector"]: each for each in evaluated[0]["comparison"] if each["unknown"]}
+    assert (results["published"]["tpr"], results["published"]["unknown"][0]["fpr"]) == (None, None)
+    assert list(results)[-1] == "published"
+    sound = [each for each in results.values() if each["tpr"] and each["tpr"]["high"] >= 0.93]
+    assert sound == list(results.values())[: len(sound)]
+    rates = [each["unknown"][0]["fpr"]["value"] for each in sound]
+    assert rates == sorted(rates)
+
+
+def test_unlike_files_are_named(evaluated, gate, fresh, unknown, tmp_path):
+    for file in files_in(unknown):
+        Image.open(file).resize((32, 32)).save(tmp_path / f"{file.stem}.jpg")
+    text = str(oodgate.evaluate(gate, fresh, tmp_path))
+    assert "are 100% JPEG, not 100% PNG, and have a shorter side of about 32 px, not 8 px" in text
+    assert evaluated[0]["differences"] == []
+
+
+def test_a_wide_image_is_not_blurred_before_its_fault(gate, photo, tmp_path, monkeypatch):
+    (tmp_path / "one").mkdir()
+    photo.resize((2000, 200)).save(tmp_path / "one" / "wide.png")
+    sizes, saved = [], degrade.FAULTS["unchanged"]
+    monkeypatch.setitem(degrade.FAULTS, "unchanged", lambda it: sizes.append(it.size) or saved(it))
+    oodgate.evaluate(gate, tmp_path)
+    assert sizes == [(1280, 128)]
 
 
 def test_the_report_stands_alone_and_names_stay_text(evaluated, open_page):  # noqa: F811

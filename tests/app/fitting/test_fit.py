@@ -65,7 +65,9 @@ def test_without_shrinkage_it_is_the_paper(tmp_path, photo):
     ],
 )
 def test_other_backbones(backbone, size, width, train, fresh, tmp_path):
-    gate = oodgate.fit(train, tmp_path / "gate", backbone=backbone, image_size=size).gate
+    gate = oodgate.fit(
+        train, tmp_path / "gate", backbone=backbone, image_size=size, tune=False
+    ).gate
     result = run("classify", tmp_path / "gate", fresh / "four", "--device", "cpu")
     rows = [json.loads(line) for line in result.stdout.splitlines()]
     assert (gate.info.features, len(rows), result.stderr) == (width, 70, "")

@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
+from PIL import Image
 from safetensors.numpy import load_file
 
 import oodgate
 from oodgate import DataError, Gate
 from oodgate.gate.file import read_gate
-from oodgate.runtime.interface import ImageOutputs
 from oodgate_detectors import DETECTORS
 from tests.helpers import (
     SMALL,
@@ -26,7 +26,7 @@ def outliers(tmp_path_factory):
 @pytest.fixture(scope="module")
 def fresh_outputs(gate, fresh):
     futures = gate.pipeline.stream(files_in(fresh), lambda outputs: outputs)
-    return [ImageOutputs(*future.result()) for future in futures]
+    return [future.result() for future in futures]
 
 
 @pytest.mark.parametrize("name", DETECTORS)
@@ -43,22 +43,19 @@ def test_each_detector_decides_from_its_file(name, train, outliers, fresh_output
     assert f"detectors/{name}/shape" in load_file(tmp_path / "gate")
 
 
-def test_the_default_foresees_near_unknowns_and_auto_does_no_worse(train, gate, outliers):
+def test_near_unknowns_are_foretold_only_from_seven_classes_up(train, gate, outliers, tmp_path):
     report = oodgate.fit(train, detector="auto", **SMALL)
-    for phrase in ("going by left-out classes", "17 unit-test sets"):
-        assert phrase in str(report)
+    assert report.gate.info.detector.name == "blend"
+    assert "unreliable without 7 classes" in str(report)
     auto, plain = (accepted_share(g.classify_many(files_in(outliers))) for g in (report.gate, gate))
     assert auto <= plain + 0.1
+    summary = str(oodgate.fit(write_digits(tmp_path, 0, 20, range(7)), detector="nan", **SMALL))
+    for phrase in ("going by left-out classes", "sets get through", "try detector='auto'"):
+        assert phrase in summary
 
 
-def test_a_poor_detector_is_told_on(train):
-    summary = str(oodgate.fit(train, detector="nan", **SMALL))
-    assert "unit-test sets get through" in summary
-    assert "try detector='auto'" in summary
-
-
-def test_per_class_thresholds_lift_the_weakest_class_and_outlast_calibrate(
-    train, val, fresh, gate, tmp_path
+def test_per_class_thresholds_hold_for_each_class_and_outlast_calibrate(
+    train, val, fresh, tmp_path
 ):
     options = ["--per-class", "--option", "shrinkage=0.7", *SMALL_OPTIONS]
     assert "one for each class" in run("fit", train, "-o", tmp_path / "gate", *options).stdout
@@ -73,12 +70,18 @@ def test_per_class_thresholds_lift_the_weakest_class_and_outlast_calibrate(
     def weakest(found):
         return min(accepted_share(found[start : start + 70]) for start in range(0, 350, 70))
 
-    assert weakest(verdicts) >= weakest(list(gate.classify_many(files_in(fresh))))
+    assert weakest(verdicts) > 0.9
     assert "by class" in run("calibrate", tmp_path / "gate", val, "-o", tmp_path / "gate").stdout
 
 
-def test_outliers_alone_ask_for_the_learned_gate_and_must_not_be_known(train, outliers):
-    assert oodgate.fit(train, outliers=outliers, **SMALL).gate.info.detector.name == "learned+"
+def test_outliers_are_learned_without_letting_unrelated_images_in(train, outliers, photo, tmp_path):
+    gate = oodgate.fit(train, outliers=outliers, **SMALL).gate
+    crops = [photo.crop((x, 0, x + 200, 400)) for x in range(0, 400, 20)]
+    assert gate.info.detector.name == "counterexamples"
+    assert (
+        accepted_share(gate.classify_many(files_in(write_digits(tmp_path, 30, 70, [5, 6])))) < 0.15
+    )
+    assert accepted_share(gate.classify_many([*crops, Image.new("RGB", (64, 64))])) == 0
     with pytest.raises(DataError, match="also among the known"):
         oodgate.fit(train, outliers=train / "one", **SMALL)
 
@@ -121,4 +124,4 @@ def test_groups_on_both_sides_of_a_split_are_named(tmp_path):
 
 def test_classes_of_two_images_foretell_nothing(tmp_path):
     write_digits(write_digits(tmp_path, 0, 20, [0, 1]), 0, 2, [2, 3])
-    assert "not estimated, which needs more images" in str(oodgate.fit(tmp_path, **SMALL))
+    assert "not estimated" in str(oodgate.fit(tmp_path, **SMALL))

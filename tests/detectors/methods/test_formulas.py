@@ -133,7 +133,14 @@ def data():
 
 
 def test_no_detector_goes_unchecked():
-    assert DETECTORS.keys() - FORMULAS.keys() == {"margin", "openmax", "learned", "learned+"}
+    assert DETECTORS.keys() - FORMULAS.keys() == {
+        "margin",
+        "openmax",
+        "learned",
+        "learned+",
+        "blend",
+        "counterexamples",
+    }
 
 
 @pytest.mark.parametrize("name", FORMULAS)
@@ -144,6 +151,23 @@ def test_matches_its_formula(name, data):
 
 def test_margin(data):
     np.testing.assert_allclose(DETECTORS["margin"].fit(data).score(QUERIES), margins(QUERIES))
+
+
+@pytest.mark.parametrize("name", ["blend", "counterexamples"])
+def test_a_guarded_score_is_the_lower_of_two_scaled_opinions(name, data):
+    detector = DETECTORS[name].fit(data)
+    squares = np.array([distances(h / norm(h), UNIT) for h in QUERIES])
+    nearest = squares.min(axis=1)
+    if name == "blend":
+        signals = [-nearest, margins(QUERIES), squares.mean(axis=1) - nearest]
+    else:
+        offsets = normalize(QUERIES) - normalize(data.outliers.features).mean(axis=0)
+        signals = [-nearest, np.vecdot(offsets @ detector.metric.precision, offsets) - nearest]
+    opinions = np.column_stack(signals) @ detector.weights + detector.offsets
+    np.testing.assert_allclose(detector.score(QUERIES), opinions.min(axis=1), atol=1e-6)
+    assert (detector.weights >= 0).all()
+    assert not detector.weights[1:, 0].any()
+    assert 0.05 <= np.mean(detector.held_out_scores(data) < 0) <= 0.08
 
 
 @pytest.mark.parametrize("name", ["learned", "learned+"])

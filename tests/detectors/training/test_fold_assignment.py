@@ -61,3 +61,21 @@ def test_given_groups_stay_whole_across_classes_and_a_lone_one_is_named():
     assert all(np.ptp(found.index[groups == group]) == 0 for group in range(7))
     assert len(set(found.index[labels == 1])) == 5
     assert found.one_group_classes.tolist() == [2]
+
+
+def test_a_class_of_three_looks_is_not_taken_for_three_scenes():
+    looks, _ = blobs(classes=3, per_class=80, width=96)
+    training = Training(looks, np.zeros(240, int))
+    detector = MahalanobisPlusPlus.fit(training)
+    fresh, labels = blobs(classes=6, per_class=200, width=96, seed=1)
+    threshold = detector.calibrate(training).threshold(0.95)
+    assert all(len(set(each)) >= 4 for each in training.folds.index.reshape(3, 80))
+    assert np.mean(detector.score(fresh[labels >= 3]) >= threshold) == 0
+
+
+def test_the_versions_of_a_photo_share_a_fold_however_unlike_they_are():
+    features, labels = blobs(classes=2)
+    photos = np.r_[np.arange(60) // 4, np.full(60, 15)]
+    index = assign_folds(features, labels, photos=photos).index
+    assert not np.ptp(index[:60].reshape(15, 4), axis=1).any()
+    assert len(set(index[:60])) == len(set(index[60:])) == 5

@@ -111,3 +111,18 @@ def test_the_learned_gate_keeps_its_tpr_on_small_classes_or_refuses_them():
     assert np.mean(fresh >= detector.calibrate(training).threshold(0.95)) > 0.9
     with pytest.raises(DetectorError, match="5 images in most classes"):
         DETECTORS["learned+"].fit(Training(*draw(np.arange(10).repeat(3)), outliers=outliers))
+
+
+def test_copies_widen_the_gaussians_and_set_no_threshold():
+    (features, labels), fresh = blobs(), blobs(seed=1)[0]
+    fault = np.random.default_rng(0).normal(0, 0.25, 24)
+    plain = Training(features, labels)
+    shares = []
+    for training in (plain, plain.with_copies(Rows.of(features + fault, labels))):
+        detector = MahalanobisPlusPlus.fit(training)
+        calibration = detector.calibrate(training)
+        assert len(calibration.scores) == len(labels)
+        scores = detector.score(fresh), detector.score(fresh + fault)
+        shares.append(np.mean(scores >= np.float64(calibration.threshold(0.95)), axis=1))
+    assert shares[0][1] < 0.9
+    assert shares[1] == pytest.approx([0.95, 0.95], abs=0.03)

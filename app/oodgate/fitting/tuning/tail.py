@@ -34,12 +34,8 @@ class Tail:
             names for _, names in sorted(group_parameters(model, model.group_matcher()).items())
         ]
         modules = [_common_module(names) for names in groups]
-        unused = set(model.get_classifier().parameters())
         for start in range(len(groups) // 2, len(groups)):
-            named = (
-                (name, model.get_parameter(name)) for names in groups[start:] for name in names
-            )
-            self.parameters = {name: value for name, value in named if value not in unused}
+            self.parameters = {n: model.get_parameter(n) for names in groups[start:] for n in names}
             if (
                 modules[start]
                 and sum(map(Tensor.numel, self.parameters.values())) <= MOST_PARAMETERS
@@ -51,7 +47,11 @@ class Tail:
         self.prefix_tokens = model.num_prefix_tokens if type(model) is VisionTransformer else None
         skip_unread_tokens(model)
         self._first = model.get_submodule(modules[start])
-        self._earlier = [model.get_submodule(path) for path in modules[:start] if path]
+        # A group that spans two modules is named for their parent, which may hold the tail too.
+        earlier = (
+            path for path in modules[:start] if not f"{modules[start]}.".startswith(f"{path}.")
+        )
+        self._earlier = [model.get_submodule(path) for path in earlier if path]
         self._network = Network(model, backbone.preprocessing).to(device)
         self._device, self._half = device, half
         size = backbone.preprocessing.height, backbone.preprocessing.width

@@ -39,6 +39,8 @@ class Trainer:
         *,
         half: bool,
     ) -> None:
+        # torch counts the host's cores, and would be throttled under a container's quota.
+        torch.set_num_threads(min(torch.get_num_threads(), thread_count()))
         self._tail, self._device, self._advance = Tail(backbone, device, half=half), device, advance
         with ThreadPoolExecutor(thread_count()) as pool:
             for block in blocks(len(files), RUN_ROWS):
