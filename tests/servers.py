@@ -3,10 +3,13 @@
 import http.client
 import json
 import os
+import re
 import socket
+import subprocess
 import sys
 from contextlib import contextmanager
 
+import httpx2
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.helpers import eventually, serving
@@ -60,6 +63,26 @@ def controlled(gate_file, folder, warm=True, **settings):
 
 
 @contextmanager
+def plain_uvicorn(folder, *arguments, env=None):
+    """Run the `uvicorn` command in a folder, on a free loopback port, and yield its client."""
+    command, log = [sys.executable, "-m", "uvicorn", *arguments, "--port", "0"], folder / "log"
+    pattern = r"running on (http://\S+)"
+    with (
+        log.open("w") as file,
+        subprocess.Popen(command, cwd=folder, env=env, stdout=file, stderr=file) as process,
+    ):
+        try:
+            eventually(lambda: re.search(pattern, log.read_text()) or process.poll() is not None)
+            address = re.search(pattern, log.read_text())
+            assert address, log.read_text()
+            with httpx2.Client(base_url=address[1], timeout=60, trust_env=False) as client:
+                yield client
+        finally:
+            process.terminate()
+    assert "Traceback" not in log.read_text()
+
+
+@contextmanager
 def switched_on(file):
     file.touch()
     try:
@@ -69,7 +92,7 @@ def switched_on(file):
 
 
 def samples(client, name, **labels):
-    families = text_string_to_metric_families(client.get("/metrics").text)
+    families = text_string_to_metric_families(client.get("metrics").text)
     return [
         sample
         for family in families

@@ -1,4 +1,4 @@
-"""Every failure as `{"error": "what is wrong and what to do"}`, which `RequestMiddleware` sends."""
+"""The service's errors. `RequestMiddleware` sends each as `{"error": "..."}`."""
 
 from typing import NoReturn
 
@@ -9,7 +9,7 @@ from starlette.exceptions import HTTPException
 
 from oodgate.errors import OodgateError
 
-# nginx's status for this. It shows in logs and metrics only.
+# This is nginx's status for a caller who disconnects. It appears only in logs and metrics.
 CALLER_LEFT = 499
 
 
@@ -17,7 +17,9 @@ class Problem(BaseModel):
     error: str
 
 
-class Refusal(OodgateError):  # noqa: N818
+class HTTPError(OodgateError):
+    """An error whose answer needs headers of its own."""
+
     def __init__(self, message: str, status: int, headers: dict[str, str]) -> None:
         super().__init__(message, status=status)
         self.headers = headers
@@ -32,12 +34,15 @@ def caller_left() -> OodgateError:
 
 
 def translate_framework_errors(app: FastAPI) -> None:
+    """Raise FastAPI's own errors again as ours, so that all answers have one form."""
+
     @app.exception_handler(RequestValidationError)
     async def invalid(request: Request, error: RequestValidationError) -> NoReturn:
         problem = error.errors()[0]
         raise OodgateError(f"{problem['loc'][-1]}: {problem['msg']}")
 
     @app.exception_handler(HTTPException)
-    async def unrouted(request: Request, error: HTTPException) -> NoReturn:
-        message = f"{error.detail}: POST an image to /classify, or see /docs"
-        raise Refusal(message, error.status_code, dict(error.headers or {}))
+    async def no_route(request: Request, error: HTTPException) -> NoReturn:
+        prefix = request.scope["root_path"]
+        message = f"{error.detail}: POST an image to {prefix}/classify, or see {prefix}/docs"
+        raise HTTPError(message, error.status_code, dict(error.headers or {}))

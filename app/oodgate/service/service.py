@@ -1,4 +1,4 @@
-"""What the routes share: the gate being served, and the way from images to verdicts."""
+"""The state that one app's routes share, and the path from uploads to verdicts."""
 
 import asyncio
 import logging
@@ -7,113 +7,118 @@ from collections.abc import Sequence
 from concurrent.futures import Future
 from typing import TypeAlias
 
-from starlette.datastructures import State
 from starlette.requests import Request
 
 from oodgate.errors import OodgateError
 from oodgate.gate.gate import Gate
 from oodgate.gate.verdict import Verdict
-from oodgate.runtime.interface import ImageOutputs
 from oodgate.runtime.pipeline import ImageProgress
 from oodgate.service.admission import Admission
 from oodgate.service.errors import caller_left
 from oodgate.service.metrics import Metrics
-from oodgate.service.rejects import Rejects
-from oodgate.service.scheduler import Scheduler, Upload, Work
-from oodgate.service.settings import Settings
-from oodgate.service.uploads.body import Body
-from oodgate.service.uploads.images import no_image
+from oodgate.service.rejects import RejectStore
+from oodgate.service.reloader import GateReloader
+from oodgate.service.scheduler import QueuedRequest, Scheduler
+from oodgate.service.settings import AppSettings
+from oodgate.service.uploads.encoded import Upload
 
 logger = logging.getLogger(__name__)
 
-Outcome: TypeAlias = Verdict | OodgateError
-# The verdict at the gate's own threshold, and the one that was asked for.
-_Verdicts: TypeAlias = tuple[Verdict, Verdict]
+ImageResult: TypeAlias = Verdict | OodgateError
+
+STOP_SECONDS = 1
+LAST_FLUSH_SECONDS = 30
 
 
 class Service:
-    def __init__(self, settings: Settings, state: State) -> None:
+    """Serves the `loaded` gate, or else the file in the settings, between `start` and `stop`."""
+
+    def __init__(self, settings: AppSettings, loaded: Gate | None = None) -> None:
         self.settings = settings
         self.metrics = Metrics(settings.baseline_reject_rate)
-        self.room = Admission(settings, self.metrics)
+        self.admission = Admission(settings, self.metrics)
         folder = settings.rejects_dir
-        self.rejects = Rejects(folder, settings.rejects_max_bytes) if folder else None
-        self.draining = False
+        self._rejects = RejectStore(folder, settings.rejects_max_bytes) if folder else None
+        self.reloader = GateReloader(settings, loaded, self.metrics, self.admission)
         self._scheduler = Scheduler()
-        self._state = state
-        state.gate = None
+        self.draining = self._started = False
 
-    @property
-    def gate(self) -> Gate:
-        """Read it once a request: the next read may give another."""
-        gate: Gate | None = self._state.gate
-        if gate is None:
-            raise OodgateError("the gate is still loading: try again shortly", status=503)
-        return gate
+    def start(self) -> None:
+        """Load and warm the gate and start the background threads, unless that has been done."""
+        if not self._started:
+            self.reloader.start()
+            if self._rejects:
+                self._rejects.thread.start()
+            self._started = True
 
-    def set_gate(self, gate: Gate) -> None:
-        self.room.size_for(gate.pipeline)
-        self.metrics.note_gate(gate)
-        self._state.gate = gate
+    def stop(self, timeout: float | None = STOP_SECONDS) -> bool:
+        """Write the last rejects and end all threads. Return False if a reload is still running."""
+        self._started = False
+        if self._rejects:
+            self._rejects.thread.stop(LAST_FLUSH_SECONDS)
+        return self.reloader.thread.stop(timeout)
 
     def check_ready(self) -> None:
         if self.draining:
             raise OodgateError("the service is stopping: use another replica", status=503)
-        if not self.gate.pipeline.working:
+        if not self.reloader.gate.pipeline.working:
             raise OodgateError("the backbone is failing: restart the service", status=503)
 
-    def body(self, request: Request) -> Body:
-        return Body(request, self.room, self.settings, self.metrics)
-
-    async def judge(
+    async def classify(
         self, request: Request, gate: Gate, images: Sequence[Upload], tpr: float | None
-    ) -> list[Outcome]:
-        """In order. Stops as soon as the caller leaves."""
-        if not images:
-            raise no_image()
-        asked = None if tpr is None else gate.thresholds.at(tpr)
-        outcomes: dict[int, Outcome] = {}
-        queued = time.perf_counter()
+    ) -> list[ImageResult]:
+        """Return a verdict or an error for each image in order, or stop if the caller leaves."""
+        thresholds = gate.thresholds.at(tpr)
+        results: dict[int, ImageResult] = {}
+        queued_at = time.perf_counter()
 
-        def finish(outputs: ImageOutputs) -> _Verdicts:
-            own = gate.verdict(outputs, gate.thresholds.own)
-            return own, own if asked is None else gate.decide_again(own, asked)
-
-        def report(index: int, future: Future[_Verdicts], progress: ImageProgress) -> None:
+        def on_result(index: int, future: Future[Verdict], progress: ImageProgress) -> None:
             if error := future.exception():
-                outcomes[index] = _detached(error)
+                results[index] = _error_for_caller(error)
                 return
-            own, outcomes[index] = future.result()
-            self.metrics.note_image(own, progress, time.perf_counter() - queued)
-            if self.rejects and own.decision == "reject":
-                self.rejects.offer(images[index])
+            # Metrics and rejects follow the gate's own threshold, whatever the caller asked for.
+            verdict = future.result()
+            results[index] = verdict if tpr is None else gate.decide_again(verdict, thresholds)
+            self.metrics.record_image(verdict, progress, time.perf_counter() - queued_at)
+            if self._rejects and not verdict.accepted:
+                self._rejects.add(images[index])
 
-        await self._run(request, Work(gate.pipeline, images, finish, report))
-        return [outcomes[index] for index in range(len(images))]
-
-    async def _run(self, request: Request, work: Work[_Verdicts]) -> None:
-        async def abandon_when_left() -> None:
+        async def cancel_on_disconnect() -> None:
             await request.receive()
-            self._scheduler.abandon(work)
+            self._scheduler.cancel(queued)
 
-        count = len(work.waiting)
-        self.room.admit(count)
-        watcher = asyncio.create_task(abandon_when_left())
+        queued = QueuedRequest(gate, images, on_result)
+        self.admission.admit(len(images))
+        watcher = asyncio.create_task(cancel_on_disconnect())
         try:
-            self._scheduler.add(work)
-            await work.done.wait()
+            self._scheduler.add(queued)
+            await queued.done.wait()
+        except asyncio.CancelledError:  # A host's timeout does this.
+            self._scheduler.cancel(queued)
+            raise
         finally:
             watcher.cancel()
-            self.room.release(count)
-        if work.abandoned:
+            self.admission.release(len(images))
+        if queued.cancelled:
             raise caller_left()
+        return [results[index] for index in range(len(images))]
 
 
-def _detached(error: BaseException) -> OodgateError:
-    """A copy without the traceback, whose frames hold the image."""
-    if not isinstance(error, OodgateError) or error.status >= 500:
-        logger.error("An image could not be classified", exc_info=error)
+def get_service(request: Request) -> Service:
+    """Return the service of the app that a request has reached.
+
+    Routes must not capture it in a closure: FastAPI caches them, which would keep it alive.
+    """
+    service: Service = request.app.state.service
+    return service
+
+
+def _error_for_caller(error: BaseException) -> OodgateError:
+    """Return a new error without the traceback, whose frames hold the image."""
+    status, message = error.status if isinstance(error, OodgateError) else 500, str(error)
+    if status >= 500:
+        # The cause and its advice are for the operator, who alone can act on them.
+        logger.error("An image could not be classified: %s", message, exc_info=error)
+        message = "the image could not be classified: the service's log has the cause"
     error.__traceback__ = error.__cause__ = error.__context__ = None
-    if isinstance(error, OodgateError):
-        return OodgateError(str(error), status=error.status)
-    return OodgateError("the backbone failed: the service's log has the cause", status=500)
+    return OodgateError(message, status=status)

@@ -81,7 +81,7 @@ def test_past_the_bytes_requests_are_refused_also_when_chunked(client, image):
     assert [read_answer(each)[0] for each in (accepted, small)] == [200, 200]
 
 
-def test_uploads_that_only_promise_hold_no_room(client, image):
+def test_uploads_that_only_promise_take_no_memory(client, image):
     idle = [start_post(client, b"x", length=20 * MB) for _ in range(20)]
     assert client.post("/classify", content=image).status_code == 200
     for connection in idle:

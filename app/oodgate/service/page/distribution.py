@@ -1,4 +1,4 @@
-"""Where known images score, in a size that does not grow with their number."""
+"""A summary of the known images' scores, whose size does not grow with their number."""
 
 import math
 
@@ -10,7 +10,7 @@ from oodgate.gate.gate import Gate
 from oodgate_detectors.stats.arrays import Floats
 
 MOST_BINS = 48
-# The share of scores in each outer bin, so that one outlier cannot flatten the rest.
+# Each outer bin takes this share of the scores, so that one outlier cannot flatten the rest.
 TAIL = 0.005
 
 
@@ -50,7 +50,7 @@ def distribution(gate: Gate, tpr: float | None, label: int) -> Distribution:
     return Distribution(
         gate=gate.info.gate,
         tpr=gate.info.calibration.tpr if tpr is None else tpr,
-        # The lowest of n scores accepts n / (n + 1). Rounded down, so that it is itself allowed.
+        # The lowest of n scores gives a TPR of n / (n + 1). Rounding down keeps it possible.
         highest_tpr=10**4 * fewest // (fewest + 1) / 10**4,
         thresholds=gate.thresholds.at(tpr).tolist(),
         histogram=histogram(gate.thresholds.calibration_of(label).scores),

@@ -11,7 +11,7 @@ from oodgate.service.settings import Settings
 
 def serve(settings: Settings) -> None:
     log_as_json(settings.log_level)
-    # The imports come after this, because NumPy sizes its pool when it is imported.
+    # The server is imported after this, because NumPy sizes its thread pool when it is imported.
     share_threads(settings.workers)
     # The port comes first, so that a taken one is reported before a download, not after it.
     with _listen(settings.host, settings.port) as listener:

@@ -1,4 +1,4 @@
-"""One JSON object a line, on stderr."""
+"""The log of `oodgate serve`: one JSON object a line, on stderr."""
 
 import json
 import logging
@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 
 
 class JsonFormatter(logging.Formatter):
-    """Adds the keys of `extra={"fields": {...}}`."""
+    """Formats a record as JSON, with the keys of `extra={"fields": {...}}` added."""
 
     def format(self, record: logging.LogRecord) -> str:
         entry = {
@@ -25,16 +25,13 @@ class JsonFormatter(logging.Formatter):
 def log_as_json(level: str) -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(JsonFormatter())
-    logging.basicConfig(level=max(logging.WARNING, _number(level)), handlers=[handler], force=True)
+    number = logging.getLevelNamesMapping()[level.upper()]
+    logging.basicConfig(level=max(logging.WARNING, number), handlers=[handler], force=True)
     logging.captureWarnings(True)
     ours = logging.getLogger("oodgate")
     ours.handlers.clear()
-    ours.setLevel(_number(level))
-    # These remark on callers' uploads, which get an answer that says what is wrong.
+    ours.setLevel(number)
+    # These libraries warn about bad uploads, but the caller is already told what is wrong.
     warnings.filterwarnings("ignore", module="PIL")
     for name in ("PIL", "python_multipart"):
         logging.getLogger(name).setLevel(logging.CRITICAL)
-
-
-def _number(level: str) -> int:
-    return logging.getLevelNamesMapping()[level.upper()]

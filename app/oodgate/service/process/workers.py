@@ -1,4 +1,4 @@
-"""Several serving processes on one socket."""
+"""Running several worker processes on one socket, and replacing those that die."""
 
 import logging
 import multiprocessing
@@ -12,6 +12,7 @@ from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
 
 from oodgate.errors import OodgateError
+from oodgate.options import name_flags_in_messages
 from oodgate.service.process.logs import log_as_json
 from oodgate.service.settings import Settings
 
@@ -19,29 +20,29 @@ logger = logging.getLogger(__name__)
 
 POLL_SECONDS = 0.1
 RESTART_SECONDS = 1
-# Memory, which a container with a read-only root file system can still write.
+# A container with a read-only root file system can still write here.
 SHARED_MEMORY = "/dev/shm"
 
 
 def supervise(settings: Settings, listener: socket.socket) -> None:
-    place = SHARED_MEMORY if os.access(SHARED_MEMORY, os.W_OK) else None
-    with tempfile.TemporaryDirectory(prefix="oodgate-metrics-", dir=place) as folder:
+    parent = SHARED_MEMORY if os.access(SHARED_MEMORY, os.W_OK) else None
+    with tempfile.TemporaryDirectory(prefix="oodgate-metrics-", dir=parent) as folder:
         # Each worker reads this when it imports prometheus_client.
         os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder
         _Supervisor(settings, listener).run()
 
 
 class _Supervisor:
-    """The first worker starts alone, so that a backbone is fetched and converted once.
+    """Starts the first worker alone, so that a backbone is fetched and converted once.
 
-    The others accept nothing until they are warm, so any worker's /ready speaks for all.
+    The others accept no connection until they are warm, so any worker's /ready holds for all.
     """
 
     def __init__(self, settings: Settings, listener: socket.socket) -> None:
         self._settings = settings
         self._listener = listener
         self._context = multiprocessing.get_context("spawn")
-        self._news, self._to_supervisor = self._context.Pipe(duplex=False)
+        self._reports, self._to_supervisor = self._context.Pipe(duplex=False)
         self._workers: list[BaseProcess] = []
         self._warmed = 0
         self._stopping = False
@@ -51,46 +52,46 @@ class _Supervisor:
             signal.signal(number, lambda *_: setattr(self, "_stopping", True))
         try:
             self._start(first=True)
-            self._keep_running()
+            self._monitor()
         finally:
-            # Or callers would queue on a socket that no worker accepts from any more.
+            # Otherwise callers would queue on a socket that no worker accepts from any more.
             self._listener.close()
             for worker in self._workers:
                 worker.terminate()
             for worker in self._workers:
                 worker.join()
 
-    def _keep_running(self) -> None:
+    def _monitor(self) -> None:
         while not self._stopping:
-            if self._news.poll(POLL_SECONDS):
-                if failure := self._news.recv():
-                    self._report(failure)
+            if self._reports.poll(POLL_SECONDS):
+                if failure := self._reports.recv():
+                    self._handle_failure(failure)
                 else:
                     self._warmed += 1
             elif not self._stopping:
-                self._bury_the_dead()
+                self._remove_dead_workers()
             if self._warmed and len(self._workers) < self._settings.workers and not self._stopping:
                 self._start(first=False)
 
-    def _report(self, failure: str) -> None:
-        """Once all have started, the others serve on while a replacement is tried."""
+    def _handle_failure(self, failure: str) -> None:
+        """End the service if a worker fails during the start. Later failures are only logged."""
         if self._warmed < self._settings.workers:
             raise OodgateError(failure)
         logger.error("A worker is being replaced: %s", failure)
 
-    def _bury_the_dead(self) -> None:
+    def _remove_dead_workers(self) -> None:
         from prometheus_client.multiprocess import mark_process_dead
 
         for worker in [worker for worker in self._workers if not worker.is_alive()]:
-            self._report(f"process {worker.pid} ended with status {worker.exitcode}")
+            self._handle_failure(f"process {worker.pid} ended with status {worker.exitcode}")
             self._workers.remove(worker)
             mark_process_dead(worker.pid)  # type: ignore[no-untyped-call]
             time.sleep(RESTART_SECONDS)
 
     def _start(self, *, first: bool) -> None:
         arguments = self._settings, self._listener, self._to_supervisor, first
-        self._workers.append(worker := self._context.Process(target=_work, args=arguments))
-        # Inherited, so that Ctrl+C during a worker's imports prints no traceback.
+        self._workers.append(worker := self._context.Process(target=_run_worker, args=arguments))
+        # The worker inherits this, so that Ctrl+C during its imports prints no traceback.
         handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
         try:
             worker.start()
@@ -98,14 +99,17 @@ class _Supervisor:
             signal.signal(signal.SIGINT, handler)
 
 
-def _work(settings: Settings, listener: socket.socket, news: Connection, first: bool) -> None:
-    """Sends None once it is warm, or why it cannot start."""
+def _run_worker(
+    settings: Settings, listener: socket.socket, reports: Connection, first: bool
+) -> None:
+    """Run one worker. It reports None once it is warm, or the reason why it cannot start."""
+    name_flags_in_messages()
     log_as_json(settings.log_level)
     from oodgate.service.process.server import Server
 
     try:
-        server = Server(settings, listener, on_warm=lambda: news.send(None))
+        server = Server(settings, listener, on_warm=lambda: reports.send(None))
         server.serve_until_stopped(answer_while_cold=first)
     except OodgateError as error:
-        news.send(str(error))
+        reports.send(str(error))
         sys.exit(1)

@@ -1,6 +1,7 @@
-"""A request's body, within the limits on its size and time and on all bodies together."""
+"""Reading a request's body within the limits on its size, its time and all bodies' memory."""
 
 import asyncio
+import io
 import time
 from collections.abc import Callable
 from typing import Self
@@ -8,14 +9,12 @@ from typing import Self
 from starlette.requests import Request
 
 from oodgate.errors import OodgateError
-from oodgate.service.admission import Admission
-from oodgate.service.errors import Refusal, caller_left
-from oodgate.service.metrics import Metrics
-from oodgate.service.settings import Settings
+from oodgate.service.errors import HTTPError, caller_left
+from oodgate.service.service import get_service
 
-# Set in the ASGI scope once nothing more is to be read.
+# This key of the ASGI scope is true once nothing more is to be read.
 BODY_READ = "oodgate.body_read"
-# About what a connection and its request take, so that empty uploads are bounded too.
+# Each request counts as at least the memory of its connection, which bounds empty uploads too.
 REQUEST_BYTES = 32 * 1024
 
 
@@ -24,27 +23,28 @@ def too_large(limit: int) -> OodgateError:
     return OodgateError(message, status=413)
 
 
-class Body:
-    """Counts against the room until the block ends."""
+class RequestBody:
+    """A body, whose bytes count against the queue's limit until the `with` block ends."""
 
-    def __init__(
-        self, request: Request, room: Admission, settings: Settings, metrics: Metrics
-    ) -> None:
-        self._request = request
-        self._room = room
-        self._settings = settings
-        self._metrics = metrics
-        self._held = 0
+    def __init__(self, request: Request) -> None:
+        self._request, self._service = request, get_service(request)
+        self._reserved = 0
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._room.free_bytes(self._held)
+        self._service.admission.release_bytes(self._reserved)
+
+    async def read(self) -> bytes:
+        whole = io.BytesIO()
+        await self.read_into(whole.write)
+        return whole.getvalue()
 
     async def read_into(self, write: Callable[[bytes], object]) -> None:
-        seconds, limit = self._settings.upload_seconds, self._settings.max_body_bytes
-        self._hold(min(REQUEST_BYTES, limit))
+        settings = self._service.settings
+        seconds, limit = settings.upload_seconds, settings.max_body_bytes
+        self._reserve(min(REQUEST_BYTES, limit))
         started, received, more = time.perf_counter(), 0, True
         try:
             async with asyncio.timeout(seconds):
@@ -57,15 +57,15 @@ class Body:
                     received += len(chunk)
                     if received > limit:
                         raise too_large(limit)
-                    self._hold(received)
+                    self._reserve(received)
                     write(chunk)
         except TimeoutError:
             self._request.scope[BODY_READ] = True
             late = f"the upload took over {seconds:g} s: send it faster, or in smaller requests"
-            raise Refusal(late, 408, {"Connection": "close"}) from None
-        self._metrics.upload.observe(time.perf_counter() - started)
+            raise HTTPError(late, 408, {"Connection": "close"}) from None
+        self._service.metrics.upload.observe(time.perf_counter() - started)
 
-    def _hold(self, total: int) -> None:
-        if total > self._held:
-            self._room.take_bytes(total - self._held)
-            self._held = total
+    def _reserve(self, total: int) -> None:
+        if total > self._reserved:
+            self._service.admission.reserve_bytes(total - self._reserved)
+            self._reserved = total

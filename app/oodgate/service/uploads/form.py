@@ -1,4 +1,4 @@
-"""The files in a multipart form. Starlette's parser would spool them to disk."""
+"""Reading a multipart form in memory. Starlette's parser would spool its files to disk."""
 
 import io
 from collections.abc import Callable
@@ -9,13 +9,12 @@ from python_multipart.multipart import parse_options_header
 
 from oodgate.errors import OodgateError
 
-# Admission for text fields beside the files.
-EXTRA_PARTS = 32
+MAX_TEXT_FIELDS = 32
 SNIFFED_BYTES = 1024
 
 
-class Form:
-    """Fed chunk by chunk, so that each file is held once and the loop is never held long."""
+class MultipartForm:
+    """Parses chunk by chunk, so that each file is in memory once and the event loop stays free."""
 
     def __init__(self, content_type: str, check_count: Callable[[int], None]) -> None:
         self.files: list[bytes] = []
@@ -68,14 +67,16 @@ class Form:
         self._headers, self._data = io.BytesIO(), io.BytesIO()
         disposition = (line for line in lines if line.lower().startswith(b"content-disposition"))
         options = parse_options_header(next(disposition, b""))[1]
-        # Some clients give a file no name. Every image format has a zero byte early, and no text.
+        # Some clients give a file no name. Unlike text, every image has a zero byte near its start.
         if b"filename" in options or b"filename*" in options or 0 in data[:SNIFFED_BYTES]:
             self.files.append(data)
         else:
             self.text_names.append(options.get(b"name", b"")[:40].decode(errors="replace"))
         self._check_count(len(self.files))
-        if len(self.text_names) > EXTRA_PARTS:
-            raise _unreadable(f"it has over {EXTRA_PARTS} text fields; send each image as a file")
+        if len(self.text_names) > MAX_TEXT_FIELDS:
+            raise _unreadable(
+                f"it has over {MAX_TEXT_FIELDS} text fields; send each image as a file"
+            )
 
     def _end(self) -> None:
         self._complete = True

@@ -1,7 +1,6 @@
-"""The images in a request, whichever of the three forms it takes."""
+"""Finding the images in a raw, multipart or JSON body."""
 
 import codecs
-import io
 from contextlib import closing
 from functools import partial
 from typing import Any
@@ -9,10 +8,9 @@ from typing import Any
 from pydantic import BaseModel, Field, ValidationError
 
 from oodgate.errors import ImageError, OodgateError
-from oodgate.service.scheduler import Upload
-from oodgate.service.uploads.body import Body
-from oodgate.service.uploads.encoded import from_base64, parse_json
-from oodgate.service.uploads.form import Form
+from oodgate.service.uploads.body import RequestBody
+from oodgate.service.uploads.encoded import Upload, from_base64, parse_json
+from oodgate.service.uploads.form import MultipartForm
 
 
 class ImageBody(BaseModel):
@@ -23,14 +21,14 @@ class ImagesBody(BaseModel):
     images: list[str] = Field(description="Image files in base64.")
 
 
-class _EitherBody(BaseModel):
+class _JsonBody(BaseModel):
     image: str | None = None
     images: list[str] | None = None
     tpr: Any = None
 
 
 def request_body_schema(*, batch: bool) -> dict[str, Any]:
-    """OpenAPI for bodies that FastAPI does not parse itself."""
+    """Describe the three forms for OpenAPI, since FastAPI does not parse these bodies itself."""
     file = {"type": "string", "format": "binary"}
     fields = {"files": {"type": "array", "items": file}} if batch else {"file": file}
     forms = {
@@ -42,39 +40,33 @@ def request_body_schema(*, batch: bool) -> dict[str, Any]:
     return {"requestBody": {"required": True, "content": content}}
 
 
-async def read_images(body: Body, content_type: str, most: int, *, batch: bool) -> list[Upload]:
-    """Base64 is left to a decoder's thread, where a bad one fails alone."""
-    check = partial(check_count, most=most, batch=batch)
+async def read_images(
+    body: RequestBody, content_type: str, max_images: int, *, batch: bool
+) -> list[Upload]:
+    """Return at least one image. Base64 is decoded later, so that a bad string fails alone."""
+    check = partial(check_count, max_images=max_images, batch=batch)
     images: list[Upload]
     if content_type.lower().startswith("multipart/form-data"):
-        with closing(Form(content_type, check)) as form:
+        with closing(MultipartForm(content_type, check)) as form:
             await body.read_into(form.write)
         images = [*_files(form, batch=batch)]
     else:
-        images = _raw_or_json(await read_whole(body), most)
+        images = _raw_or_json(await body.read(), max_images)
+    if not images:
+        message = "the request holds no image: send one as the body, as a multipart file or in JSON"
+        raise ImageError(message, status=400)
     check(len(images))
     return images
 
 
-async def read_whole(body: Body) -> bytes:
-    whole = io.BytesIO()
-    await body.read_into(whole.write)
-    return whole.getvalue()
-
-
-def check_count(count: int, *, most: int, batch: bool) -> None:
+def check_count(count: int, *, max_images: int, batch: bool) -> None:
     if count > 1 and not batch:
         raise OodgateError("/classify takes one image: send several to /classify/batch", status=400)
-    if count > most:
-        raise OodgateError(f"a batch holds at most {most} images: split it", status=413)
+    if count > max_images:
+        raise OodgateError(f"a batch holds at most {max_images} images: split it", status=413)
 
 
-def no_image() -> ImageError:
-    message = "the request holds no image: send one as the body, as a multipart file or in JSON"
-    return ImageError(message, status=400)
-
-
-def _files(form: Form, *, batch: bool) -> list[bytes]:
+def _files(form: MultipartForm, *, batch: bool) -> list[bytes]:
     form.check_complete()
     if "tpr" in form.text_names:
         raise _misplaced_tpr()
@@ -88,14 +80,14 @@ def _files(form: Form, *, batch: bool) -> list[bytes]:
     return form.files
 
 
-def _raw_or_json(data: bytes, most: int) -> list[Upload]:
+def _raw_or_json(data: bytes, max_images: int) -> list[Upload]:
     # No image format starts with a brace, and clients often send the wrong Content-Type.
     if not data[:64].removeprefix(codecs.BOM_UTF8).lstrip().startswith((b"{", b"[")):
         return [data] if data else []
     try:
-        parsed = parse_json(_EitherBody, data, most)
+        parsed = parse_json(_JsonBody, data, max_images)
     except ValidationError:
-        parsed = _EitherBody()
+        parsed = _JsonBody()
     if (parsed.image is None) == (parsed.images is None):
         raise OodgateError(
             'the JSON must be {"image": "<base64>"} for /classify, '

@@ -1,173 +1,124 @@
-import base64
-import json
-import random
+import gc
+import inspect
+import logging
 import shutil
-import subprocess
-import sys
-from concurrent.futures import ThreadPoolExecutor
+import signal
+import threading
+import warnings
 
 import pytest
+from fastapi import FastAPI
 from fastapi.testclient import TestClient
 
-from oodgate.service.api.app import create_app
-from oodgate.service.settings import Settings
-from oodgate.service.uploads.encoded import SLICE, from_base64
-from tests.helpers import encode, files_in, run
-from tests.servers import metric, samples
-
-FORM = {"content-type": "multipart/form-data; boundary=b"}
-CUT_OFF = b'--b\r\nContent-Disposition: form-data; name="a"; filename="a"\r\n\r\nGIF89a'
+from oodgate import Gate, GateError, OodgateError, create_app
+from oodgate.service.settings import AppSettings
+from tests.helpers import encode, eventually
+from tests.servers import metric, plain_uvicorn, variables
 
 
 @pytest.fixture
-def client(plain_server):
-    return plain_server
+def new_threads():
+    before = set(threading.enumerate())
+    return lambda: {
+        each.name for each in set(threading.enumerate()) - before if "oodgate" in each.name
+    }
 
 
-def text(data):
-    return base64.b64encode(data).decode()
+def test_plain_uvicorn_serves_it_and_writes_the_last_rejects(gate_file, photo, tmp_path):
+    env = variables(gate=gate_file, rejects_dir="rejects")
+    with plain_uvicorn(tmp_path, "--factory", "oodgate:create_app", env=env) as client:
+        assert client.post("/classify", content=encode(photo)).json()["decision"] == "reject"
+    assert len(list(tmp_path.glob("rejects/*.png"))) == 1
 
 
-def test_every_way_of_asking_gives_the_same_verdict(client, gate_file, fresh, photo, tmp_path):
-    photo.resize((3000, 2000)).save(tmp_path / "large.jpg")
-    files = [*files_in(fresh)[::30], tmp_path / "large.jpg"]
-    images = [file.read_bytes() for file in files]
-    rows = map(
-        json.loads, run("classify", gate_file, *files, "--device", "cpu").stdout.splitlines()
-    )
-    expected = [{key: value for key, value in row.items() if key != "path"} for row in rows]
-    assert len(expected) == len(files)
-
-    for form in [
-        lambda image: {"content": image},
-        lambda image: {"files": {"any name": image}},
-        lambda image: {"json": {"image": text(image)}},
-        lambda image: {"content": json.dumps({"image": text(image)}).encode("utf-8-sig")},
-        lambda image: {"json": {"image": "data:;base64," + base64.encodebytes(image).decode()}},
-    ]:
-        assert [client.post("/classify", **form(image)).json() for image in images] == expected
-    with ThreadPoolExecutor(8) as pool:
-        together = pool.map(lambda image: client.post("/classify", content=image).json(), images)
-    assert list(together) == expected
-    for batch in [
-        {"files": [("files", image) for image in images]},
-        {"json": {"images": [text(image) for image in images]}},
-    ]:
-        assert client.post("/classify/batch", **batch).json() == {"results": expected}
+def test_threads_end_at_shutdown_and_start_again(gate_file, photo, tmp_path, new_threads):
+    app = create_app(gate_file, rejects_dir=tmp_path)
+    for _ in range(2):
+        with TestClient(app) as client:
+            assert client.post("/classify", content=encode(photo)).status_code == 200
+            assert new_threads() > {"oodgate-reload", "oodgate-rejects"}
+        assert not new_threads()
 
 
-def test_a_bad_image_fails_alone(client, photo):
-    images = ["!", text(encode(photo)), text(b"junk"), ""]
-    results = client.post("/classify/batch", json={"images": images}).json()["results"]
-    assert [result.get("decision", list(result)) for result in results] == [
-        ["error"],
-        "reject",
-        ["error"],
-        ["error"],
-    ]
+def test_threads_end_when_a_mounted_app_is_dropped(gate_file, photo, tmp_path, new_threads):
+    host = FastAPI()
+    host.mount("/a", create_app(gate_file, rejects_dir=tmp_path))
+    assert TestClient(host).post("/a/classify", content=encode(photo)).status_code == 200
+    del host
+    eventually(lambda: gc.collect() >= 0 and not new_threads(), 30)
+    assert len(list(tmp_path.glob("*.png"))) == 1
 
 
-def test_tpr_applies_to_one_request(client, photo):
-    loose, usual = (
-        client.post(path, content=encode(photo)).json()["threshold"]
-        for path in ("/classify?tpr=0.99", "/classify")
-    )
-    assert loose < usual == client.get("/gate").json()["calibration"]["threshold"]
+def test_a_loaded_gate_is_reloaded_and_never_closed(gate_file, other_gates, photo, tmp_path):
+    with Gate.load(shutil.copy(gate_file, tmp_path / "gate")) as gate:
+        # The file changes before the app exists. The first new gate shares the user's model.
+        for other in other_gates:
+            shutil.copy(other, gate.path)
+            with TestClient(create_app(gate, reload_seconds=0.02)) as client:
+                eventually(lambda: metric(client, "gate_reloads_total", result="success"))
+                assert client.get("/gate").json()["labels"] == ["eight", "seven"]
+            assert gate.classify(photo).gate == gate.info.gate
 
 
-@pytest.mark.parametrize(
-    ("path", "options", "status", "phrase"),
-    [
-        ("/classify", {}, 400, "no image"),
-        ("/classify", {"content": b"junk"}, 415, "not a readable image"),
-        ("/classify", {"json": {"picture": "x"}}, 422, '{"image"'),
-        ("/classify", {"json": {"image": "/etc/passwd"}}, 422, "base64"),
-        ("/classify", {"json": {"image": "http://127.0.0.1/a.jpg"}}, 422, "fetches no URL"),
-        ("/classify", {"json": {"image": "AAAA", "tpr": 0.9}}, 422, "?tpr="),
-        ("/classify", {"files": {"a": b"1"}, "data": {"tpr": "0.9"}}, 422, "?tpr="),
-        ("/classify", {"files": [("a", b"1"), ("b", b"2")]}, 400, "/classify/batch"),
-        ("/classify", {"json": {"images": ["AAAA", "AAAA"]}}, 400, "/classify/batch"),
-        ("/classify", {"content": b"[" * 100_000}, 422, '{"image"'),
-        ("/classify", {"content": CUT_OFF, "headers": FORM}, 400, "closing boundary"),
-        ("/classify", {"content": b"GIF89a", "headers": FORM}, 400, "not multipart"),
-        ("/classify", {"files": {"a": (None, b"a.jpg")}}, 400, "-F file=@"),
-        ("/classify/batch", {"json": {"images": []}}, 400, "no image"),
-        ("/classify", {"headers": {"content-type": "multipart/form-data"}}, 400, "boundary"),
-        ("/classify", {"content": bytes(3_000_001)}, 413, "3000000 bytes"),
-        ("/classify", {"content": [bytes(1_000_000)] * 4}, 413, "3000000 bytes"),
-        ("/classify?tpr=2", {"content": b"x"}, 422, "tpr"),
-        ("/classify?tpr=0.999", {"content": b"x"}, 422, "highest possible is 0.996"),
-        ("/classify/batch?tpr=0.999", {"content": b"x"}, 422, "highest possible is 0.996"),
-        ("/classify/batch", {"files": [("a", b"1")] * 21}, 413, "at most 20"),
-        ("/classify/batch", {"files": [("a", (None, b"1")), ("b", b"2")]}, 400, "no file name"),
-        ("/health", {}, 405, "Not Allowed"),
-        ("/elsewhere", {}, 404, "/docs"),
-    ],
-)
-def test_errors_have_one_form(client, path, options, status, phrase):
-    response = client.post(path, **options)
-    assert (response.status_code, list(response.json())) == (status, ["error"])
-    assert phrase in response.json()["error"]
+def test_a_gate_without_a_file_that_its_owner_closes(gate_file, photo):
+    with Gate.load(gate_file) as gate:
+        gate.path = None
+        client = TestClient(create_app(gate))
+        assert client.post("/classify", content=encode(photo)).status_code == 200
+    for _ in range(gate.pipeline.depth + 1):
+        assert client.post("/classify", content=encode(photo)).status_code == 503
+    with pytest.raises(OodgateError, match="closed"):
+        create_app(gate)
 
 
-def test_information_routes(client, gate_file):
-    assert client.get("/health").json() == {"status": "ok"}
-    assert client.get("/ready").json() == {"status": "ready"}
-    assert client.get("/gate").json() == json.loads(run("inspect", gate_file, "--json").stdout)
-    classify = client.get("/openapi.json").json()["paths"]["/classify"]["post"]
-    assert len(classify["requestBody"]["content"]) == 3
+def test_queues_and_metrics_are_each_apps_own(gate, photo):
+    full, other = (create_app(gate, max_queue_requests=1) for _ in range(2))
+    full.state.service.admission.admit(1)
+    for app, status, queued in [(full, 503, 1), (other, 200, 0)]:
+        assert TestClient(app).post("/classify", content=encode(photo)).status_code == status
+        assert metric(TestClient(app), "queue_images") == queued
 
 
-def test_metrics_count_requests_decisions_and_stages(gate, photo):
-    client = TestClient(create_app(gate, Settings()))
-    label = client.post("/classify", content=encode(photo)).json()["label"]
-    client.post("/classify")
-    client.get("/no/such/path")
-    assert metric(client, "decisions_total", label=label, decision="reject") == 1
-    assert len(samples(client, "decisions_total")) == 2 * len(gate.info.labels)
-    for route, status in [("/classify", "200"), ("/classify", "400"), ("other", "404")]:
-        assert metric(client, "requests_total", route=route, status=status) == 1
-    assert metric(client, "request_duration_seconds_count", route="/classify") == 2
-    for stage in ("upload", "queue", "decode", "model", "score"):
-        assert metric(client, "stage_duration_seconds_sum", stage=stage) > 0
-    assert metric(client, "p_value_bucket", le="0.005") == 1
-    assert metric(client, "baseline_reject_ratio") == 0.05
+@pytest.mark.parametrize("gateway", ["", "/edge"])
+def test_a_mount_with_a_parameter_behind_a_gateway(gate, gateway):
+    host = FastAPI()
+    host.mount("/{version}", create_app(gate, api_key="key"))
+    # This mount is named like an open path.
+    client, prefix = TestClient(host, root_path="/edge"), f"{gateway}/static"
+    assert client.get(f"{prefix}/gate").status_code == 401
+    assert client.get(f"{prefix}/gate", headers={"X-API-Key": "key"}).status_code == 200
+    assert client.get(f"{prefix}/v2/models/oodgate/ready").status_code == 200
+    assert client.get(f"{prefix}/openapi.json").json()["servers"] == [{"url": "/edge/static"}]
 
 
-def test_metrics_follow_the_naming_rules(client):
-    if not shutil.which("promtool"):
-        pytest.skip("needs Prometheus's promtool")
-    check = ["promtool", "check", "metrics"]
-    result = subprocess.run(check, input=client.get("/metrics").content, capture_output=True)
-    assert result.returncode == 0, result.stderr
+def test_the_hosts_state_is_left_alone(gate, gate_file, photo):
+    def state():
+        loggers = [logging.getLogger(name) for name in ("", "oodgate", "PIL", "python_multipart")]
+        return (
+            [(each.level, each.propagate, list(each.handlers)) for each in loggers],
+            (list(warnings.filters), warnings.showwarning),
+            (gc.isenabled(), gc.get_threshold(), gc.get_freeze_count()),
+            [signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)],
+        )
+
+    before = state()
+    with TestClient(create_app(gate_file)) as client:
+        client.post("/classify", content=encode(photo))
+        assert state() == before
 
 
-def test_a_large_upload_stays_in_memory(gate, photo):
-    client, opened = TestClient(create_app(gate, Settings())), []
-    image = encode(photo.resize((1200, 900)), "BMP")
-    client.post("/classify", files={"file": image})
-    # An audit hook cannot be removed, so it only notes, and only while `opened` is empty.
-    sys.addaudithook(
-        lambda event, details: event == "open" and not opened and opened.append(details)
-    )
-    response = client.post("/classify", files={"file": image})
-    opened.append("nothing")
-    assert (response.json()["decision"], opened) == ("reject", ["nothing"])
+def test_bad_arguments(gate, tmp_path, new_threads):
+    with pytest.raises(GateError, match="no gate file"):
+        create_app(tmp_path / "missing", rejects_dir=tmp_path)
+    with pytest.raises(OodgateError, match="max_batch_images"):
+        create_app(gate, max_batch_images=0)
+    with pytest.raises(OodgateError, match="cannot be blank"):
+        create_app(gate, api_key="")
+    with pytest.raises(OodgateError, match=r"Gate\.load"):
+        create_app(gate, dtype="fp32")
+    assert not new_threads()
 
 
-def test_curl(client, gate, photo, tmp_path):
-    photo.save(tmp_path / "a.jpg")
-    expected = client.post("/classify", content=(tmp_path / "a.jpg").read_bytes()).json()
-    for options in [
-        ["--data-binary", "@a.jpg"],
-        ["--data-binary", "@a.jpg", "-H", "Transfer-Encoding: chunked"],
-        ["-F", "photo=@a.jpg;type=text/plain", "-F", "note=hello"],
-        ["-F", "photo=<a.jpg"],
-    ]:
-        command = ["curl", "-s", "--noproxy", "*", *options, f"{client.base_url}/classify"]
-        assert json.loads(subprocess.check_output(command, cwd=tmp_path)) == expected
-
-
-def test_base64_longer_than_one_slice():
-    data = random.Random(0).randbytes(SLICE * 2 + 1)
-    assert from_base64(base64.encodebytes(data).decode().replace("\n", "\r\n"))() == data
+def test_every_setting_is_a_documented_parameter():
+    assert set(inspect.signature(create_app).parameters) == set(AppSettings.model_fields)
+    assert all(f" {name}: " in create_app.__doc__ for name in AppSettings.model_fields)

@@ -45,7 +45,7 @@ def swapped_file(gate_file, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def guarded(swapped_file):
-    """With a key, a prefix, and room for one large upload."""
+    """With a key, a prefix, and memory for one large upload."""
     settings = {
         "OODGATE_API_KEY": KEY,
         "OODGATE_ROOT_PATH": PREFIX,

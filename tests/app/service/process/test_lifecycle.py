@@ -3,10 +3,8 @@ import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
-import pytest
-
 import oodgate
-from tests.helpers import SMALL, encode, eventually, files_in, write_digits
+from tests.helpers import encode, eventually, files_in
 from tests.servers import (
     connect,
     controlled,
@@ -38,6 +36,7 @@ def test_from_cold_through_a_fault_to_the_last_answer(gate_file, photo, tmp_path
         with switched_on(tmp_path / "fault"):
             response = client.post("/classify", content=image)
             assert (response.status_code, list(response.json())) == (500, ["error"])
+            assert "log has the cause" in response.json()["error"]
             assert statuses(client) == [503, 200]
         eventually(lambda: statuses(client) == [200, 200])
         assert "fell off the bus" in log_entries(client, level="error")[0]["traceback"]
@@ -61,16 +60,6 @@ def is_closed(client):
     except ConnectionError:
         return True
     return False
-
-
-@pytest.fixture(scope="module")
-def other_gates(tmp_path_factory):
-    """Other classes on the same backbone, and on another input size."""
-    folder = tmp_path_factory.mktemp("others")
-    data = write_digits(folder / "data", 0, 15, [7, 8])
-    oodgate.fit(data, folder / "same", **SMALL, tpr=0.9)
-    oodgate.fit(data, folder / "resized", **SMALL | {"image_size": 32})
-    return folder / "same", folder / "resized"
 
 
 def test_gates_are_swapped_under_load(gate_file, other_gates, fresh, tmp_path):
@@ -136,6 +125,6 @@ def test_gates_are_swapped_under_load(gate_file, other_gates, fresh, tmp_path):
             done.set()
         for caller in callers:
             caller.result()
-    taken_up = [entry for entry in log_entries(client) if "backbone_reused" in entry]
-    assert [entry["backbone_reused"] for entry in taken_up] == [True, True, False]
+    reloads = [entry for entry in log_entries(client) if "backbone_reused" in entry]
+    assert [entry["backbone_reused"] for entry in reloads] == [True, True, False]
     assert "is damaged" in log_entries(client, level="error")[0]["message"]

@@ -41,3 +41,8 @@ def test_a_worker_that_cannot_start_stops_the_service(tmp_path):
     result = run("serve", tmp_path / "missing", "--workers", 2, "--port", 0)
     assert result.returncode == 1
     assert result.stderr.startswith("Error: there is no gate file")
+
+
+def test_a_worker_names_flags_in_its_messages(gate_file):
+    result = run("serve", gate_file, "--workers", 2, "--port", 0, "--dtype", "int8")
+    assert "--dtype auto" in result.stderr.splitlines()[-1]
