@@ -1,4 +1,4 @@
-// Requests to the service: its key, its errors, and its "not now".
+// Requests to the service, which ask for its key when needed and retry after a 503.
 
 const ATTEMPTS = 6;
 const LONGEST_WAIT_SECONDS = 30;
@@ -17,7 +17,7 @@ export class RequestError extends Error {
 
 export const sleep = (seconds) => new Promise((resolve) => setTimeout(resolve, seconds * 1000));
 
-// In memory only: behind a gateway, other applications share this origin's storage.
+// The key stays in memory, because other applications may share this origin's storage.
 let key = null;
 let asking = null;
 

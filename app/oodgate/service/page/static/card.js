@@ -41,7 +41,7 @@ export class Card {
 
   /** The verdict at the view's TPR, or null. */
   judged(view) {
-    return this.verdict && view.judge(this.verdict);
+    return this.verdict && view.decideAgain(this.verdict);
   }
 
   render(view) {

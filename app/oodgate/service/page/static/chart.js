@@ -2,7 +2,7 @@
 
 import { figure } from "./text.js";
 
-// In percent of the width: where the histogram's even bins start and end.
+// Where the histogram's even bins start and end, in percent of the width.
 const LEFT = 22;
 const RIGHT = 95;
 const EDGE = 1.5;
@@ -14,11 +14,11 @@ function shape(tag, attributes, ...children) {
   return node;
 }
 
-/** Linear over the even bins. Beyond them it is squeezed, so any score fits and keeps its order. */
+/** The scale is linear over the even bins and squeezed beyond them, so that any score fits. */
 function scale(edges) {
   const [low, high] = [edges[1], edges.at(-2)];
   const slope = (RIGHT - LEFT) / (high - low || Math.abs(low) || 1);
-  const squeeze = (distance, room) => room - room / (1 + (distance * slope) / room);
+  const squeeze = (distance, span) => span - span / (1 + (distance * slope) / span);
   return (score) => {
     if (score < low) return LEFT - squeeze(low - score, LEFT - EDGE);
     if (score > high) return RIGHT + squeeze(score - high, 100 - EDGE - RIGHT);
@@ -93,7 +93,7 @@ export function overviewChart(histogram, threshold, verdicts) {
       caption,
     ),
     ...ticks(histogram.edges, x, bottom),
-    // On three rows, so that close scores do not hide each other.
+    // Marks are spread over three rows, so that close scores do not hide each other.
     ...verdicts.map((verdict, index) => mark(verdict, x, bottom - 10 - 13 * (index % 3))),
   );
 }

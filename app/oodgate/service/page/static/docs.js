@@ -5,6 +5,6 @@ SwaggerUIBundle({
   url: "openapi.json",
   dom_id: "#docs",
   deepLinking: true,
-  // The default is a service on another host.
+  // By default, Swagger UI sends the document to a validator on another host.
   validatorUrl: null,
 });

@@ -2,7 +2,7 @@
 
 const $ = (id) => document.getElementById(id);
 
-/** Every file under a dropped folder, less hidden ones such as .DS_Store. */
+/** Every file under a dropped folder, except hidden ones such as .DS_Store. */
 async function* filesIn(folder) {
   const reader = folder.createReader();
   for (;;) {
@@ -16,7 +16,7 @@ async function* filesIn(folder) {
 }
 
 async function filesOf(transfer, most) {
-  // Taken at once: a transfer is emptied as soon as its event has been handled.
+  // The entries are taken at once, because a transfer is emptied after its event.
   const items = [...transfer.items].map((item) => [item.webkitGetAsEntry(), item.getAsFile()]);
   const files = [];
   for (const [entry, file] of items.filter(([, file]) => file)) {
@@ -27,7 +27,7 @@ async function filesOf(transfer, most) {
   return files;
 }
 
-/** Calls `add` with each lot of files. A folder is read no further than one past `most`. */
+/** Calls `add` with each set of files. A folder is read no further than one past `most`. */
 export function listenForImages(add, refuse, most) {
   for (const [button, input] of [
     ["choose", $("files")],
@@ -36,7 +36,7 @@ export function listenForImages(add, refuse, most) {
     $(button).onclick = () => input.click();
     input.onchange = () => {
       add([...input.files]);
-      // Or choosing the same file again would be no change.
+      // Otherwise choosing the same file again would fire no change event.
       input.value = "";
     };
   }

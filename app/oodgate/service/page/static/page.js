@@ -15,14 +15,14 @@ const $ = (id) => document.getElementById(id);
 
 let view = null;
 let cards = [];
-// Null follows the gate's own TPR.
+// While this is null, the page uses the gate's own TPR.
 let wantedTpr = null;
 
 let syncing = false;
 let syncAgain = false;
 let recheckGate = false;
 
-/** Brings the view up to date. Calls made meanwhile become one more round. */
+/** Brings the view up to date. Calls made while it runs cause one more update afterwards. */
 async function sync({ recheck = false } = {}) {
   recheckGate ||= recheck;
   syncAgain = true;
@@ -119,7 +119,7 @@ async function upload() {
     const card = waiting.shift();
     try {
       const verdict = await classify(card.file, cancel.signal);
-      // Only now, when the service has found the image to be within its size limits.
+      // The preview waits until the service has found the image to be within its size limits.
       await card.loadPreview();
       card.verdict = verdict;
       const recheck = verdict.gate !== view.info.gate;

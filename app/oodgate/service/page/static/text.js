@@ -22,7 +22,7 @@ export const percent = (share, decimals) => `${Number((100 * share).toFixed(deci
 
 /** A score of any scale, with enough digits to tell it from `other`. */
 export function figure(value, other = value) {
-  // Never fewer than its whole digits: 12345 is not 12350.
+  // All digits before the point are kept, so that 12345 is not shown as 12350.
   let digits = Math.abs(value) < 1e7 ? Math.max(4, Math.abs(value).toFixed().length) : 4;
   while (
     digits < 17 &&

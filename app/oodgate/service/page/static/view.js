@@ -27,7 +27,7 @@ class View {
   }
 
   /** A score means nothing to another gate, so such a verdict stays as it was given. */
-  judge(verdict) {
+  decideAgain(verdict) {
     if (verdict.gate !== this.info.gate) return { ...verdict, outdated: true };
     const threshold = this.thresholds.get(verdict.label);
     return { ...verdict, threshold, decision: verdict.score >= threshold ? "accept" : "reject" };
