@@ -37,8 +37,8 @@ READERS: dict[str, Callable[[bytes], Frame]] = {
     "GIF": lambda data: PillowFrame(_FirstGifFrame(Stream(data))),
 }
 
-# libpng remarks on good files, such as every interlaced one.
-logging.getLogger("imagecodecs").setLevel(logging.ERROR)
+# libpng remarks on every interlaced file, though nothing is wrong with it.
+logging.getLogger("imagecodecs").addFilter(lambda record: "Interlace" not in record.getMessage())
 
 
 @contextmanager

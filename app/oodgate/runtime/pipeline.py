@@ -111,6 +111,7 @@ class Pipeline:
             self._closed = True
             self._decoders.shutdown()
             self._lanes.shutdown()
+            self.working = False
             del self.runtime
 
     def stream(

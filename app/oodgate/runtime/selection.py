@@ -129,6 +129,7 @@ def _int8_runtimes(backbone: Backbone, device: Device, dtype: Dtype) -> Iterator
 def _cpu_runtimes(
     backbone: Backbone, allowed: Sequence[FloatType], network: "Network | None"
 ) -> Iterator[Runtime]:
+    from oodgate.runtime.conversion import convert_in_child
     from oodgate.runtime.model_cache import load_model, store_model
     from oodgate.runtime.openvino_runtime import OpenVinoRuntime, convert, cpu_float_types
 
@@ -137,7 +138,11 @@ def _cpu_runtimes(
         raise BackboneError(
             f"this CPU cannot compute in {allowed[0]}: use {argument('dtype', 'auto')}"
         )
-    if (model := load_model(backbone)) is not None:
+    model = load_model(backbone)
+    apart = model is None and backbone.changes and "torch" not in sys.modules
+    if apart and (model := convert_in_child(backbone)) is not None:
+        store_model(backbone, model)
+    if model is not None:
         yield from (OpenVinoRuntime(model, dtype) for dtype in dtypes)
 
     from oodgate.backbone.network import build_network

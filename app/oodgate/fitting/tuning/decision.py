@@ -15,7 +15,8 @@ from oodgate.options import argument
 from oodgate_detectors import softmax
 
 FEWEST_CLASSES, FEWEST_A_CLASS = 3, 25
-KNOWN_FROM = 0.45
+# The backbone knows a class if its own head gives the images one label with this mean probability.
+KNOWN_FROM = 0.5
 CHECKED_IMAGES = 1000
 
 
@@ -65,7 +66,7 @@ def reason_from_features(training_set: TrainingSet, backbone: Backbone) -> str |
     means = np.stack([probabilities[classes == each].mean(axis=0) for each in np.unique(classes)])
     # Each of the backbone's own classes counts only for the class of ours that it answers most.
     own = np.where(means == means.max(axis=0), means, 0).max(axis=1)
-    return "since it already knows these classes" if own.mean() >= KNOWN_FROM else None
+    return "since it already knows these classes" if np.median(own) >= KNOWN_FROM else None
 
 
 def _too_thin(sizes: list[int]) -> str | None:

@@ -33,5 +33,5 @@ def log_as_json(level: str) -> None:
     ours.setLevel(number)
     # These libraries warn about bad uploads, but the caller is already told what is wrong.
     warnings.filterwarnings("ignore", module="PIL")
-    for name in ("PIL", "python_multipart"):
+    for name in ("PIL", "imagecodecs", "python_multipart"):
         logging.getLogger(name).setLevel(logging.CRITICAL)

@@ -12,6 +12,7 @@ from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
 
 from oodgate.errors import OodgateError
+from oodgate.images.limits import lift_pillow_limit
 from oodgate.options import name_flags_in_messages
 from oodgate.service.process.logs import log_as_json
 from oodgate.service.settings import Settings
@@ -104,6 +105,7 @@ def _run_worker(
 ) -> None:
     """Run one worker. It reports None once it is warm, or the reason why it cannot start."""
     name_flags_in_messages()
+    lift_pillow_limit()
     log_as_json(settings.log_level)
     from oodgate.service.process.server import Server
 

@@ -1,5 +1,8 @@
+import shutil
 import subprocess
 import sys
+import time
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,13 +13,23 @@ from safetensors import safe_open
 from safetensors.numpy import load_file
 
 import oodgate
-from oodgate import BackboneError, DataError, Gate
+from oodgate import BackboneError, DataError, Gate, cache
 from oodgate.backbone.lookup import find_backbone
 from oodgate.backbone.network import build_network
 from oodgate.fitting.tuning import decision, recipe, tune
 from oodgate.fitting.tuning.tail import Tail
 from oodgate.fitting.tuning.trainer import Trainer
-from tests.helpers import SMALL, accepted_share, encode, files_in, run, write_digits
+from tests.helpers import (
+    SMALL,
+    accepted_share,
+    encode,
+    eventually,
+    files_in,
+    run,
+    serving,
+    write_digits,
+)
+from tests.servers import variables
 
 TINY = {"backbone": "vit_tiny_patch16_224.augreg_in21k_ft_in1k", "image_size": 64}
 
@@ -73,6 +86,27 @@ def test_another_tpr_needs_no_torch(tuned, train):
     )
     printed = subprocess.check_output([sys.executable, "-c", code, train], text=True).split()
     assert printed == [tuned[1].gate.info.backbone.tuning_digest, "False"]
+
+
+def test_a_server_swaps_to_it_without_importing_torch(tuned, gate_file, fresh, tmp_path):
+    shutil.copytree(cache.root() / "models", tmp_path / "cache" / "models")
+    for entry in (tmp_path / "cache" / "models").iterdir():
+        if b"blocks.6" in entry.read_bytes()[:100_000]:
+            entry.unlink()
+    image, path = files_in(fresh)[0], shutil.copy(gate_file, tmp_path / "gate")
+    expected = tuned[1].gate.classify(image).model_dump()
+    with serving(path, env=variables(cache_dir=tmp_path / "cache", device="cpu")) as client:
+
+        def swapped():
+            answer = client.post("/classify", content=image.read_bytes())
+            assert answer.status_code == 200
+            time.sleep(0.2)
+            return answer.json() == expected
+
+        shutil.copy(tuned[0], path)
+        eventually(swapped)
+        assert "Converting the tuned backbone" in "".join(client.log)
+        assert "libtorch" not in Path(f"/proc/{client.process.pid}/maps").read_text()
 
 
 def test_calibrate_keeps_the_tuning(tuned, val, tmp_path):
