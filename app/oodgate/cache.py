@@ -26,13 +26,11 @@ logger = logging.getLogger(__name__)
 
 Kind: TypeAlias = Literal["features", "backbones", "models"]
 
-# Admission for ImageNet with 1,024 features and 1,000 logits, twice.
+# Room for ImageNet with 1,024 features and 1,000 logits, twice.
 DEFAULT_SIZE = "20GiB"
 # The cache must not take the room that the gate itself needs.
 LEAST_FREE_BYTES = 2**30
-# Converted models have room of their own, because a server may have nothing else to start from.
-# It is bounded, since each tuned gate adds one.
-MOST_MODEL_BYTES = 4 * 2**30
+# Converted models stay, because a server may have nothing else to start from.
 EVICTED: tuple[Kind, ...] = ("features", "backbones")
 # Only such files are ever deleted: the folder may be one that holds the user's own as well.
 # Those with a leading dot are still being written, or their writer was killed.
@@ -112,9 +110,7 @@ class CacheEntries:
         if self._limit is not None:
             if len(content) > self._limit:
                 return
-            _evict(EVICTED, self._limit - len(content))
-        else:
-            _evict(["models"], MOST_MODEL_BYTES - len(content))
+            _evict(self._limit - len(content))
         with replacing(self._path(tensors)) as temporary:
             if self._limit and shutil.disk_usage(self._folder).free < LEAST_FREE_BYTES + len(
                 content
@@ -146,9 +142,9 @@ def clear() -> str:
     return ByteSize(sum(file.size for file in files)).human_readable(separator=" ")
 
 
-def _evict(kinds: Iterable[Kind], most_bytes: int) -> None:
+def _evict(most_bytes: int) -> None:
     """Keep the entries that were used last."""
-    for file in sorted(_files(kinds), reverse=True):
+    for file in sorted(_files(EVICTED), reverse=True):
         most_bytes -= file.size
         if most_bytes < 0:
             file.path.unlink(missing_ok=True)

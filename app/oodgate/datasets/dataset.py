@@ -95,6 +95,13 @@ class Dataset:
         ends = np.bincount(classes).cumsum()[:-1]
         return dict(zip(labels, np.split(classes.argsort(kind="stable"), ends), strict=True))
 
+    def even_sample(self, most: int) -> NDArray[np.int64]:
+        """Return `most` rows: one of each class, then another of each, shuffled by their hashes."""
+        classes = self.classes(self.labels)
+        order = np.lexsort((self.hashes, classes))
+        turns = np.arange(len(order)) - classes[order].searchsorted(classes[order])
+        return order[turns.argsort(kind="stable")[:most]]
+
     def subset(self, rows: Iterable[int]) -> "Dataset":
         return Dataset(self.root, [self.samples[row] for row in rows])
 

@@ -1,8 +1,9 @@
 """Known images as a dirty lens, a dark room, a lossy link or a turned camera would give them."""
 
 import io
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
+import numpy as np
 from PIL import Image, ImageEnhance, ImageFilter
 
 from oodgate.evaluation.figures import KnownFigures
@@ -10,9 +11,9 @@ from oodgate.features.extractor import Extractor
 from oodgate.fitting.scored_images import ScoredImages
 from oodgate.gate.gate import Gate
 from oodgate.images.decode import open_upright
-from oodgate_detectors.stats.arrays import spread_sample
+from oodgate_detectors.stats.arrays import Floats, Ints, blocks, spread_sample
 
-MOST_IMAGES = 200
+MOST_IMAGES, IMAGES_IN_MEMORY = 200, 20
 BLUR_SHARE = 0.01
 BRIGHTNESS = 0.4
 JPEG_QUALITY = 15
@@ -41,15 +42,16 @@ def degraded_figures(gate: Gate, known: ScoredImages, extractor: Extractor) -> l
     rows = spread_sample(0 * classes, MOST_IMAGES)
     side = 2 * max(preprocessing.width, preprocessing.height)
 
-    def files() -> Iterator[bytes]:
-        for row in rows:
-            image = open_upright(known.dataset.samples[row].path, preprocessing, side, by=min)
-            yield from (fault(image) for fault in FAULTS.values())
+    def scored(part: slice) -> tuple[Floats, Ints]:
+        paths = (known.dataset.samples[row].path for row in rows[part])
+        images = (open_upright(path, preprocessing, side, by=min) for path in paths)
+        files = (fault(image) for image in images for fault in FAULTS.values())
+        return scorer.predict(extractor.run(files, logits=scorer.head is None).outputs)
 
-    outputs = extractor.run(files(), logits=scorer.head is None).outputs
+    parts = zip(*map(scored, blocks(len(rows), IMAGES_IN_MEMORY)), strict=True)
+    scores, predicted = (np.concatenate(part).reshape(-1, len(FAULTS)) for part in parts)
     figures = []
     for place, name in enumerate(FAULTS):
-        scored = ScoredImages(*scorer.predict(outputs.at(slice(place, None, len(FAULTS)))))
-        right = scored.predicted == classes[rows]
-        figures.append(KnownFigures.of(name, scored.accepted(thresholds), right))
+        accepted = ScoredImages(scores[:, place], predicted[:, place]).accepted(thresholds)
+        figures.append(KnownFigures.of(name, accepted, predicted[:, place] == classes[rows]))
     return figures

@@ -16,6 +16,10 @@ RANKING = (
     "Ranked by FPR, which is what each would let through as a gate. Those that miss the TPR, and "
     "those without a sound threshold, come last."
 )
+UNRANKED = (
+    "The folds give no sound threshold here, so these are ranked by FPR@95: what each would let "
+    "through with a threshold from separate images."
+)
 MOST_PRINTED_CLASSES = 15
 
 
@@ -87,7 +91,9 @@ def comparison_tables(evaluation: Evaluation) -> list[TextTable]:
             for result in evaluation.comparison
             if result.note
         ]
-        tables[-1] = tables[-1]._replace(notes=[RANKING, *notes])
+        tables[-1] = tables[-1]._replace(
+            notes=[RANKING if any(each.tpr for each in measured) else UNRANKED, *notes]
+        )
     return tables
 
 

@@ -35,7 +35,7 @@ class FeatureCache:
     """An entry holds many images' hashes, features and sketches, and perhaps their logits."""
 
     def __init__(self, backbone: Backbone, runtime: Runtime) -> None:
-        self._shelf = CacheEntries(
+        self._entries = CacheEntries(
             "features", key_of(backbone_key(backbone), computation(runtime), FileOutputs._fields)
         )
         self._writable = True
@@ -52,7 +52,7 @@ class FeatureCache:
             rows = np.flatnonzero((hashes[places] == held) & wanted[places])
             return rows, places[rows]
 
-        for entry in self._shelf.entries():
+        for entry in self._entries.entries():
             try:
                 # Unchecked, so this only decides whether the entry is worth reading.
                 with safe_open(entry, "numpy") as file:
@@ -61,9 +61,9 @@ class FeatureCache:
             except OSError:
                 continue
             except (SafetensorError, TypeError, ValueError):
-                self._shelf.discard(entry)
+                self._entries.discard(entry)
                 continue
-            if useful and (tensors := self._shelf.read(entry)):
+            if useful and (tensors := self._entries.read(entry)):
                 rows, places = match(tensors["hashes"])
                 wanted[places] = False
                 # A slice copies nothing, and most entries are wanted whole.
@@ -81,7 +81,7 @@ class FeatureCache:
         if outputs.logits.size:
             tensors["logits"] = outputs.logits
         try:
-            self._shelf.write(tensors)
+            self._entries.write(tensors)
         except OSError as error:
             if self._writable:
                 logger.warning(

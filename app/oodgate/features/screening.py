@@ -16,7 +16,7 @@ from oodgate.datasets.exports import original_name
 from oodgate.errors import DataError
 from oodgate.features.extractor import ImageFeatures
 from oodgate.features.sketch import FREQUENCIES, sign_bits, stray_blanks
-from oodgate_detectors.stats.arrays import Floats, Ints, blocks, feature_rows
+from oodgate_detectors.stats.arrays import Array, Floats, Ints, blocks, feature_rows
 
 BITS = FREQUENCIES**2
 PIXEL_BYTES, FEATURE_BYTES = slice(0, 32), slice(32, 64)
@@ -28,7 +28,7 @@ CLEAR_LEAD, WEAK_LEAD = 55, 35
 # Where nearly all of a set are copies, the rest are most likely copies that were missed.
 LEAST_SHARE_LEFT = 0.2
 USUAL_SPREAD, SPREAD_ROWS = 6, 100
-COMPARED_ROWS = 512
+COMPARED_PAIRS = 2**23
 # Comparing is quadratic, and the versions of a photo have names that sort together.
 MOST_GROUPED_ROWS = 4096
 
@@ -127,10 +127,13 @@ def _named_alike(dataset: Dataset) -> Ints:
     return np.array([np.arange(len(first)), first])
 
 
-def _leads(some: Bits, known: Bits, *, turn: bool) -> Iterator[NDArray[np.float32]]:
-    """Yield each known signature's lead for blocks of `some`. A nearly equal one's is infinite."""
+def _leads(some: Bits, known: Bits, *, turn: bool) -> Iterator[Array]:
+    """Yield each known signature's lead for blocks of `some`, trying each `turn` of pixels.
+
+    Features that are nearly equal have an infinite lead.
+    """
     known_signs, neighbour = _signs(known), min(NEIGHBOUR, len(known) // 2)
-    for block in blocks(len(some), COMPARED_ROWS):
+    for block in blocks(len(some), 1 + COMPARED_PAIRS // len(known)):
         signs = _signs(some[block])
         agreement = reduce(
             np.maximum, (s @ known_signs.T for s in (_turned(signs) if turn else [signs]))
@@ -144,7 +147,9 @@ def _leads(some: Bits, known: Bits, *, turn: bool) -> Iterator[NDArray[np.float3
                 differing[:, :SPREAD_ROWS], [0.5, 0.85], axis=1, keepdims=True
             )
             lead *= USUAL_SPREAD / np.maximum(high - middle, USUAL_SPREAD)
-        yield np.where(differing <= usual / 10, np.inf, lead)
+        else:
+            lead[differing <= usual / 10] = np.inf
+        yield lead
 
 
 def _signs(bits: Bits) -> NDArray[np.float32]:

@@ -15,8 +15,8 @@ WAVES = np.cos(
 )
 BLANK_SHARE_OF_CLASS_CONTRAST = 0.1
 BLACK, WHITE = 16, 240
-# A class with this share of black or white frames is meant to have them.
-MOST_STRAY_SHARE = 0.25
+# A class with over this share of black or white frames is meant to have them.
+MOST_STRAY_SHARE = 0.5
 
 Sketches = NDArray[np.float32]
 
@@ -37,7 +37,7 @@ def stray_blanks(tones: Tones) -> NDArray[np.bool_]:
     """Say which images of one class are blank frames, unless the class itself looks like that."""
     contrast, extreme = tones[:, CONTRAST], _black_or_white(tones)
     limit = min(FLAT_CONTRAST, BLANK_SHARE_OF_CLASS_CONTRAST * float(np.median(contrast)))
-    return np.asarray(((contrast < limit) | extreme) & (extreme.mean() < MOST_STRAY_SHARE))
+    return np.asarray(((contrast < limit) | extreme) & (extreme.mean() <= MOST_STRAY_SHARE))
 
 
 def _black_or_white(tones: Tones) -> NDArray[np.bool_]:

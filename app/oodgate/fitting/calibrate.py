@@ -88,7 +88,7 @@ def calibrate(
         ("Old threshold", f"{_span(old_thresholds)}, which accepts {accepted:.1%} of these images"),
         ("New threshold", _span(calibrated.thresholds.own)),
         *synthetic_findings(calibrated, synthetic, held_out),
-        *class_findings(calibrated, held_out),
+        *class_findings(calibrated, held_out, separate=True),
     ]
     if not content.signatures:
         findings.append(("Copies", "this gate knows its images by their bytes alone: fit it again"))

@@ -84,7 +84,7 @@ def _accepted(gate: Gate, outputs: ImageOutputs) -> NDArray[np.bool_]:
     return ScoredImages(*gate.scorer.predict(outputs)).accepted(gate.thresholds.own)
 
 
-def class_findings(gate: Gate, held_out: ScoredImages) -> list[tuple[str, str]]:
+def class_findings(gate: Gate, held_out: ScoredImages, *, separate: bool) -> list[tuple[str, str]]:
     """Classes with few images, often mislabelled or rejected, or absent from the calibration."""
     info, passed = gate.info, held_out.accepted(gate.thresholds.own)
     classes = held_out.dataset.classes(info.labels)
@@ -113,7 +113,7 @@ def class_findings(gate: Gate, held_out: ScoredImages) -> list[tuple[str, str]]:
         findings.append(
             ("Uncalibrated", f"no images of {listing(absent)}, so their TPR is unknown")
         )
-    if info.fit.repeated_shots and info.calibration.source == "folds":
+    if info.fit.repeated_shots and not separate:
         advice = (
             f"many shots look repeated, so the TPR is less sure: add {argument('val')} from "
             "another day"

@@ -218,7 +218,7 @@ def _summarise(
         *findings.near_findings(gate, training_set, basis.training),
         *findings.outlier_findings(gate, training_set),
         *findings.synthetic_findings(gate, synthetic, held_out),
-        *findings.class_findings(gate, held_out),
+        *findings.class_findings(gate, held_out, separate=bool(files.val)),
         *findings.fit_findings(gate.info, files.train, backbone.used),
     ]
     if asked.fast or asked.dtype == "int8":

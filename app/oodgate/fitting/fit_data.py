@@ -72,11 +72,15 @@ class FitData:
         """Leave out blank frames and copies of fitted images. A spoilt val split goes unused."""
         val, labels = without_blanks(val), train.dataset.labels
         try:
-            return without_copies(val, labels, *signatures_of(train, labels), rows_needed(tpr))
-        except DataError:
+            val = without_copies(val, labels, *signatures_of(train, labels), rows_needed(tpr))
+            checks.require_enough_to_calibrate(val.dataset, tpr)
+            return val
+        except DataError as error:
             if self.val_is_needed:
                 raise
-        self.notes[1:] = ["the val split is unused, as it mostly copies fitted images"]
+            cause = str(error).rpartition(":")[0]
+        others = (note for note in self.notes if not note.startswith(("calibrated", "its groups")))
+        self.notes = [*others, f"the val split is unused, since {cause}"]
         self.val = None
         return None
 

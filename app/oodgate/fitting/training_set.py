@@ -79,19 +79,12 @@ class TrainingSet:
         """Add a degraded copy of each image, or of a sample. Shrinkage 0 stays as published."""
         if training.shrinkage == 0:
             return training
-        rows = self.sample(MOST_COPIES)
+        rows = np.sort(self.train.dataset.even_sample(MOST_COPIES))
         copies = extractor.extract(self.train.dataset.subset(rows), logits=False, degraded=True)
         rows = rows[np.isin(self.train.dataset.hashes[rows], copies.dataset.hashes)]
         return training.with_copies(
             Rows(copies.outputs.features, copies.dataset.classes(self.labels), None, rows)
         )
-
-    def sample(self, most: int) -> Ints:
-        """Return the sorted rows of about `most` images, with as many of each class as can be."""
-        classes, hashes = self.train.dataset.classes(self.labels), self.train.dataset.hashes
-        order = np.lexsort((hashes, classes))
-        turns = np.arange(len(order)) - classes[order].searchsorted(classes[order])
-        return np.sort(order[turns.argsort(kind="stable")[:most]])
 
     def outlier_rows(self) -> Rows | None:
         if not (outliers := self.outliers):

@@ -12,7 +12,9 @@ from oodgate.images.tone import COLOUR, CONTRAST, FLAT_CONTRAST, Tones
 from oodgate_detectors.stats.arrays import Floats
 
 BLANK_CONTRAST = 1.5
-COLOUR_STEP, SAME_COLOUR = 8, 28
+COLOUR_STEP = 2
+# Tint is a colour less its brightness. The weaker a fitted tint, the nearer another has to be.
+SAME_BRIGHTNESS, SAME_TINT, SAME_TINT_SHARE = 28, 2, 0.5
 
 
 def flat_colours(tones: Tones) -> NDArray[np.float32]:
@@ -29,9 +31,15 @@ class BlankRule:
     ceiling: float
 
     def apply(self, scores: Floats, tones: Tones) -> Floats:
-        blank = tones[:, CONTRAST] < BLANK_CONTRAST
-        if not blank.any():
-            return scores
-        gaps = np.abs(tones[blank, None, COLOUR] - self.colours).max(axis=2, initial=0)
-        blank[blank] = (gaps > SAME_COLOUR).all(axis=1)
-        return np.where(blank, np.minimum(scores, self.ceiling), scores)
+        scores = scores.copy()
+        for row in np.flatnonzero(tones[:, CONTRAST] < BLANK_CONTRAST):
+            if not self._was_fitted(tones[row, COLOUR]):
+                scores[row] = min(scores[row], self.ceiling)
+        return scores
+
+    def _was_fitted(self, colour: NDArray[np.float32]) -> bool:
+        brightness = self.colours.mean(axis=1)
+        tints = self.colours - brightness[:, None]
+        gaps = np.abs(tints - (colour - colour.mean())).max(axis=1)
+        same_tint = gaps <= SAME_TINT + SAME_TINT_SHARE * np.abs(tints).max(axis=1)
+        return bool((same_tint & (np.abs(brightness - colour.mean()) <= SAME_BRIGHTNESS)).any())

@@ -46,4 +46,5 @@ def _entries(backbone: Backbone) -> cache.CacheEntries:
         backbone.spec.model_dump(mode="json", exclude={"name", "repository"}),
         backbone.preprocessing.model_dump(mode="json", include={"width", "height", "mean", "std"}),
     )
-    return cache.CacheEntries("models", key)
+    # Each tuned gate adds a model, so those have to give way when room is short.
+    return cache.CacheEntries("backbones" if backbone.changes else "models", key)

@@ -48,13 +48,14 @@ def test_a_set_of_copies_is_refused_and_such_a_split_goes_unused(scenes, fitted,
     write_scenes(tmp_path / "train", range(30))
     report = oodgate.fit(tmp_path, **SMALL)
     assert report.gate.info.calibration.source == "folds"
-    assert "mostly copies fitted images" in str(report)
+    assert "val split is unused, since 60 of the 60" in str(report)
 
 
-def test_the_images_of_a_fixed_camera_are_no_copies(tmp_path):
+@pytest.mark.parametrize("width", [48, 8])
+def test_the_images_of_a_fixed_camera_are_no_copies(tmp_path, width):
     def on_the_same_ground(image, seed):
         ground = scene(0, 999)
-        ground.paste(image.resize((48, 36)), (56, 42))
+        ground.paste(image.resize((width, width * 3 // 4)), (56, 42))
         return ground
 
     train = write_scenes(tmp_path / "a", range(20), on_the_same_ground)
@@ -83,7 +84,7 @@ def lens_cap(seed, level=6):
 
 
 def test_stray_blank_frames_are_left_out_but_a_class_of_them_is_kept(tmp_path):
-    write_scenes(tmp_path, range(30))
+    write_scenes(tmp_path, range(10))
     strays = [tmp_path / "discs" / f"cap{seed}.png" for seed in range(3)]
     for seed, path in enumerate(strays):
         lens_cap(seed).save(path)

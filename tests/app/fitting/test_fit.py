@@ -146,7 +146,7 @@ def test_the_summary_doubts_a_wrapped_folder_and_an_unshrunk_small_fit(tmp_path)
 
 
 def test_a_fit_that_fails_in_its_summary_writes_nothing(train, tmp_path, monkeypatch):
-    monkeypatch.setattr(findings, "class_findings", lambda *_: 1 / 0)
+    monkeypatch.setattr(findings, "class_findings", lambda *_, **__: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         oodgate.fit(train, tmp_path / "gate", **SMALL)
     assert not list(tmp_path.iterdir())

@@ -29,7 +29,7 @@ def reason_before_reading(
         return "as asked"
     if own_head or len(sizes) == 1 or len(sizes) > MOST_IMAGES // 2:
         reason = (
-            "the backbone's own head gives the labels"
+            "the backbone has a head for these classes"
             if own_head
             else "there is one class"
             if len(sizes) == 1
@@ -58,7 +58,7 @@ def reason_from_features(training_set: TrainingSet, backbone: Backbone) -> str |
         return reason
     if not (head := linear_head(backbone)):
         return None
-    rows = training_set.sample(CHECKED_IMAGES)
+    rows = training_set.train.dataset.even_sample(CHECKED_IMAGES)
     features, (weight, bias) = training_set.train.outputs.features[rows], head
     if weight.shape[1] != features.shape[1]:
         return None

@@ -97,7 +97,7 @@ def _quantised(found: ResolvedBackbone, train: Dataset) -> tuple[ResolvedBackbon
     from oodgate.runtime.openvino_runtime import OpenVinoRuntime, convert
 
     backbone = found.backbone
-    samples = in_turn(train.samples)[: RANGE_IMAGES + CHECK_IMAGES]
+    samples = train.subset(train.even_sample(RANGE_IMAGES + CHECK_IMAGES)).samples
 
     def compute() -> Tensors:
         logger.info("Quantising the backbone")
@@ -124,17 +124,6 @@ def _quantised(found: ResolvedBackbone, train: Dataset) -> tuple[ResolvedBackbon
     files = cached(key, compute)
     cosine = float(files.pop("cosines").mean())
     return replace(found, backbone=int8.as_int8(backbone, files), network=None), cosine
-
-
-def in_turn(samples: list[Sample]) -> list[Sample]:
-    """Order the samples as one of each class, then another of each, shuffled by their hashes."""
-    taken: Counter[str] = Counter()
-
-    def turn(sample: Sample) -> int:
-        taken[sample.label] += 1
-        return taken[sample.label]
-
-    return sorted(sorted(samples, key=lambda sample: sample.content_hash), key=turn)
 
 
 def _decoded(samples: list[Sample], backbone: Backbone) -> list[Pixels]:
@@ -184,7 +173,7 @@ def cost_findings(
 def _sample(training_set: TrainingSet) -> Dataset:
     """Images that the backbone has not learned, with enough of each class to fit on."""
     source = (training_set.val if training_set.backbone_saw_train else None) or training_set.train
-    samples = in_turn(source.dataset.samples)
+    samples = source.dataset.subset(source.dataset.even_sample(len(source.sketches))).samples
     if not training_set.own_head:
         sizes = Counter(sample.label for sample in samples)
         labels = [label for label, size in sizes.items() if size > 1][:MOST_CLASSES]

@@ -24,7 +24,15 @@ from oodgate_detectors.stats.arrays import Ints
 if TYPE_CHECKING:
     from oodgate.fitting.tuning.trainer import Trainer
 
-SOURCES = ("recipe.py", "tail.py", "trainer.py")
+# A change to any of these files may give other models.
+SOURCES = (
+    "fitting/tuning/recipe.py",
+    "fitting/tuning/tail.py",
+    "fitting/tuning/trainer.py",
+    "backbone/changes.py",
+    "backbone/class_token.py",
+    "backbone/network.py",
+)
 
 
 @dataclass(eq=False)
@@ -60,7 +68,7 @@ class TunedModels:
     def _tuned(self, rows: Ints, *, changes: bool, features: bool) -> Tensors:
         key = key_of(
             backbone_key(self.backbone),
-            [file_digest(Path(__file__).with_name(name)) for name in SOURCES],
+            [file_digest(Path(__file__).parents[2] / name) for name in SOURCES],
             [library_versions(), DECODER_VERSION, DEGRADED_KEY, self.device, self.half],
             [file.content_hash for file in self._files],
             [self.classes.tolist(), rows.tolist(), changes, features],

@@ -28,6 +28,7 @@ from oodgate_detectors.training.training import StandIn
 
 # Folds are held out until this many images are, or three folds. A high TPR may need more.
 HELD_OUT_IMAGES, MOST_HELD_OUT_FOLDS = 250, 3
+MOST_SPARED_SHARE = 0.25
 # The tuned backbone is dropped if it loses labels by this many standard errors.
 CLEARLY_WORSE = 1.3
 
@@ -81,37 +82,29 @@ class _UntunableError(Exception):
 
 
 def _tuned(frozen: Basis, asked: FitOptions) -> Basis:
-    training_set, folds = frozen.training_set, frozen.training.folds.index
-    held_out_folds = [] if training_set.val else _held_out_folds(folds, asked.tpr)
-    if len(held_out_folds) == 1 or (held_out_folds and len(folds) > recipe.MOST_IMAGES):
-        spared, train = np.isin(folds, held_out_folds), training_set.train
-        if spared.mean() > 0.5:
-            raise _UntunableError("too few images can be held out for so high a TPR")
-        parts = (train.subset(np.flatnonzero(rows)) for rows in (~spared, spared))
-        training_set, held_out_folds = replace(training_set, train=next(parts), val=next(parts)), []
-
+    training_set, kept = _hold_out(frozen.training_set, frozen.training.folds.index, asked.tpr)
+    train, outliers = training_set.train.dataset, training_set.outliers if kept else None
+    sample = train.subset(np.sort(train.even_sample(recipe.MOST_IMAGES)))
+    outlier_rows = (
+        outliers.dataset.even_sample(recipe.MOST_OUTLIERS) if outliers else np.empty(0, np.int64)
+    )
+    strange = outliers.dataset.subset(outlier_rows).samples if outliers else []
     resolved = frozen.backbone.plain
     if not (asked.image_size or resolved.custom):
         share = recipe.FAST_SIDE_SHARE if asked.fast else recipe.SIDE_SHARE
-        resolved = with_smaller_input(resolved, share, least_side=128)
-    sample = training_set.train.dataset.subset(training_set.sample(recipe.MOST_IMAGES))
-    outliers = (
-        training_set.outliers.dataset.samples if training_set.outliers and held_out_folds else []
-    )
+        resolved = with_smaller_input(resolved, share, recipe.LEAST_SIDE)
     device = "cuda" if takes_cuda(asked.device) and asked.dtype != "int8" else "cpu"
     half = asked.dtype != "fp32" and trains_in_bf16(device)
-    may_quantise = asked.fast or asked.dtype == "int8"
-    kept = [np.flatnonzero(folds != fold) for fold in held_out_folds]
+    needs_noise = bool(kept) and (asked.fast or asked.dtype == "int8")
+    classes = sample.classes(training_set.labels)
     try:
         with progress_bar(shown=asked.progress, counted=False) as bar:
-            classes = sample.classes(training_set.labels)
             models = TunedModels(
-                resolved.backbone, sample.samples, classes, outliers, device, half, bar
+                resolved.backbone, sample.samples, classes, strange, device, half, bar
             )
-            compared = may_quantise and bool(kept)
-            models.plan([len(classes), *map(len, kept)], len(kept) + compared)
+            models.plan([len(classes), *map(len, kept)], len(kept) + needs_noise)
             features = list(map(models.features, kept))
-            changes, in_float = models.final(features=compared)
+            changes, in_float = models.final(features=needs_noise)
     except (BackboneError, AssertionError, AttributeError, RuntimeError, TypeError) as error:
         raise _UntunableError(first_line(error)) from error
 
@@ -120,29 +113,43 @@ def _tuned(frozen: Basis, asked: FitOptions) -> Basis:
         resolved, sample, asked.device, asked.dtype, fast=asked.fast, resize=False
     )
     backbone = frozen.backbone.restarted(resolved, asked)
-    training_set = replace(training_set, backbone_saw_train=bool(training_set.val)).extracted_by(
-        backbone.extractor
-    )
-    training = training_set.with_degraded_copies(
-        training_set.training(asked.detector.shrinkage), backbone.extractor
-    )
+    extractor, side = backbone.extractor, resolved.backbone.preprocessing.width
+    training_set = replace(training_set, backbone_saw_train=not kept).extracted_by(extractor)
+    training = training_set.training(asked.detector.shrinkage)
+    training = training_set.with_degraded_copies(training, extractor)
+    examples = (rows := training_set.outlier_rows()) and rows[outlier_rows]
+    if in_float is not None:
+        # The stand-ins run in float, so they get the rounding that int8 adds to each image.
+        copies = extractor.extract(sample, logits=False, degraded=True).outputs
+        served = (training_set.train.outputs, copies, examples)
+        noise = np.concatenate([part.features for part in served if part]) - in_float
+        features = [each + noise for each in features]
     if kept:
-        if in_float is not None:
-            # The stand-ins run in float, so they get the rounding that int8 adds to each image.
-            copies = backbone.extractor.extract(sample, logits=False, degraded=True)
-            served = (training_set.train, copies, training_set.outliers)
-            noise = np.concatenate([part.outputs.features for part in served if part]) - in_float
-            features = [each + noise for each in features]
-        training.hold_out_with(
-            [_stand_in(training_set, asked, *pair) for pair in zip(kept, features, strict=True)]
-        )
-    side = resolved.backbone.preprocessing.width
-    return Basis(
-        backbone,
-        training_set,
-        training,
-        f"the backbone's later half is tuned on {len(classes)} images at {side} px",
-    )
+        pairs = zip(kept, features, strict=True)
+        training.hold_out_with([_stand_in(*pair, classes, examples, asked) for pair in pairs])
+    note = f"the backbone's later half is tuned on {len(classes)} images at {side} px"
+    if spared := len(frozen.training.folds.index) - len(train.samples):
+        note += f", and {spared} are kept out of the fit to set the threshold"
+    return Basis(backbone, training_set, training, note)
+
+
+def _hold_out(training_set: TrainingSet, folds: Ints, tpr: float) -> tuple[TrainingSet, list[Ints]]:
+    """Return the set with validation images if it can spare them, or else each stand-in's rows."""
+    if training_set.val:
+        return training_set, []
+    held_out, train = _held_out_folds(folds, tpr), training_set.train
+    spared = np.isin(folds, held_out)
+    if len(folds) <= recipe.MOST_IMAGES and (
+        len(held_out) > 1 or spared.mean() > MOST_SPARED_SHARE
+    ):
+        return training_set, [np.flatnonzero(folds != fold) for fold in held_out]
+    for rows in train.dataset.class_rows().values():
+        # A class needs two images of its own, in two groups if it has groups.
+        spared[rows] &= len(np.unique(folds[rows][~spared[rows]])) > 1
+    if not rows_needed(tpr) <= spared.sum() <= len(folds) / 2:
+        raise _UntunableError("its groups leave no suitable images to set the threshold")
+    fitted, val = (train.subset(np.flatnonzero(rows)) for rows in (~spared, spared))
+    return replace(training_set, train=fitted, val=val), []
 
 
 def _held_out_folds(folds: Ints, tpr: float) -> list[int]:
@@ -153,11 +160,14 @@ def _held_out_folds(folds: Ints, tpr: float) -> list[int]:
 
 
 def _stand_in(
-    training_set: TrainingSet, asked: FitOptions, kept: Ints, features: NDArray[np.float32]
+    kept: Ints,
+    features: NDArray[np.float32],
+    classes: Ints,
+    outliers: Rows | None,
+    asked: FitOptions,
 ) -> StandIn:
-    classes = training_set.train.dataset.classes(training_set.labels)
     clean, degraded, strange = np.split(features, [len(classes), 2 * len(classes)])
-    rows, outliers = Rows.of(clean, classes), training_set.outlier_rows()
+    rows = Rows.of(clean, classes)
     return StandIn(
         rows[kept],
         Rows.of(degraded, classes)[kept if asked.detector.shrinkage != 0 else kept[:0]],

@@ -90,9 +90,6 @@ def test_another_tpr_needs_no_torch(tuned, train):
 
 def test_a_server_swaps_to_it_without_importing_torch(tuned, gate_file, fresh, tmp_path):
     shutil.copytree(cache.root() / "models", tmp_path / "cache" / "models")
-    for entry in (tmp_path / "cache" / "models").iterdir():
-        if b"blocks.6" in entry.read_bytes()[:100_000]:
-            entry.unlink()
     image, path = files_in(fresh)[0], shutil.copy(gate_file, tmp_path / "gate")
     expected = tuned[1].gate.classify(image).model_dump()
     with serving(path, env=variables(cache_dir=tmp_path / "cache", device="cpu")) as client:
@@ -115,7 +112,8 @@ def test_calibrate_keeps_the_tuning(tuned, val, tmp_path):
     assert Gate.load(tmp_path / "new").classify(image).score == tuned[1].gate.classify(image).score
 
 
-def test_a_large_set_tunes_a_cnn_once_on_a_sample_and_spares_a_fold(train, fresh, monkeypatch):
+def test_a_large_set_tunes_a_cnn_once_on_a_sample_and_spares_a_fold(fresh, tmp_path, monkeypatch):
+    train = write_digits(write_digits(tmp_path, 0, 50), 0, 2, range(5, 10))
     monkeypatch.setattr(recipe, "MOST_IMAGES", 80)
     monkeypatch.setattr(tune, "HELD_OUT_IMAGES", 40)
     seen, real = [], Trainer.tune
@@ -124,7 +122,7 @@ def test_a_large_set_tunes_a_cnn_once_on_a_sample_and_spares_a_fold(train, fresh
     )
     gate = oodgate.fit(train, **SMALL | {"tune": True}).gate
     assert list(map(len, seen)) == [80]
-    assert gate.info.calibration.images + sum(gate.info.fit.images_per_class) == 250
+    assert gate.info.calibration.images + sum(gate.info.fit.images_per_class) == 260
     tpr, accuracy = figures(gate, fresh)
     assert tpr > 0.88
     assert accuracy > 0.9
