@@ -40,7 +40,7 @@ FORMULA_START = re.compile(r"""(^|;)(?=[\s"]*[=+\-@\uff1d\uff0b\uff0d\uff20])"""
 
 
 def find_files(paths: Sequence[Path], root: Path | None = None) -> list[Path]:
-    """Each file given, the images in each folder, and all that each table or list names."""
+    """Return each file given, the images in each folder, and the files that each table lists."""
     files = []
     for path in paths:
         try:

@@ -12,7 +12,7 @@ Tensors: TypeAlias = dict[str, NDArray[Any]]
 
 
 def digest(tensors: Tensors, texts: Mapping[str, str] | None = None) -> str:
-    """A SHA-256 of the content, whatever its order or the format of the file that held it."""
+    """Return a SHA-256 of the content that depends on neither its order nor its file's format."""
     names = sorted(tensors)
     layout = [[name, tensors[name].dtype.name, tensors[name].shape] for name in names]
     hasher = hashlib.sha256(json.dumps([sorted((texts or {}).items()), layout]).encode())

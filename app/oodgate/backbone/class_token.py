@@ -26,7 +26,7 @@ class ClassTokenBlock(torch.nn.Module):
         return result
 
     def _heads(self, tokens: torch.Tensor, rows: slice) -> torch.Tensor:
-        """Some rows of the joint projection, as (n, heads, tokens, width)."""
+        """Apply some rows of the joint projection, giving (n, heads, tokens, width)."""
         attention = self.block.attn
         weight, bias = attention.qkv.weight, attention.qkv.bias
         projected = linear(tokens, weight[rows], None if bias is None else bias[rows])
@@ -35,7 +35,7 @@ class ClassTokenBlock(torch.nn.Module):
 
 
 def skip_unread_tokens(model: Any) -> None:
-    """Exact types only, since a subclass may read other tokens or attend in another way."""
+    """Swap in the cheaper last block. A subclass may read other tokens, so it is left alone."""
     if type(model) is not VisionTransformer or model.global_pool != "token":
         return
     block = model.blocks[-1]

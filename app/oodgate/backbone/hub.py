@@ -21,7 +21,7 @@ WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")
 
 
 def fetch(repository: str, names: Sequence[str]) -> Path:
-    """The first of `names` that `owner/name[@revision]` holds."""
+    """Return the first of the files in `names` that `owner/name[@revision]` holds."""
     repo_id, _, revision = repository.partition("@")
 
     def download(name: str, *, cached: bool) -> Path:

@@ -67,7 +67,7 @@ def weights_of(backbone: Backbone) -> Tensors:
 
 
 def linear_head(backbone: Backbone) -> tuple[NDArray[np.float64], NDArray[np.float64]] | None:
-    """The weight (K, d) and bias (K,) of the backbone's own head, if that is one linear layer."""
+    """Return the weight (K, d) and bias (K,) of the backbone's head, if it is one linear layer."""
 
     def read() -> Tensors:
         from torch import nn

@@ -19,7 +19,7 @@ from oodgate.tensors import Tensors, digest
 
 
 class Network(torch.nn.Module):
-    """Normalises on the device, so only bytes travel to it. Input is (n, height, width, 3)."""
+    """Maps (n, height, width, 3) bytes to features and logits, normalising on the device."""
 
     mean: torch.Tensor
     std: torch.Tensor

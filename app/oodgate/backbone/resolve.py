@@ -159,7 +159,7 @@ def _adopt_head(source: _Source, weights: Tensors) -> None:
 
 
 def _refuse_resampling(network: Network, weights: Tensors, checkpoint: Path) -> None:
-    """timm quietly rescales position embeddings, which would change the checkpoint's labels."""
+    """Refuse weights that timm has quietly rescaled, which would change the model's labels."""
     for name, value in network.model.state_dict().items():
         if name in weights and weights[name].size != value.numel():
             raise BackboneError(

@@ -22,7 +22,7 @@ class Histograms(NamedTuple):
 
 
 def histograms(sets: Sequence[ScoredImages], thresholds: Floats, *, per_class: bool) -> Histograms:
-    """With a threshold for each class, scores are drawn relative to their own."""
+    """Outline each set's scores. With a threshold for each class, they are relative to it."""
     values = [each.margins(thresholds) if per_class else each.scores for each in sets]
     threshold = 0.0 if per_class else float(thresholds[0])
     ends = [

@@ -31,7 +31,7 @@ def compare_detectors(
     known: ImageFeatures,
     unknown: Sequence[ImageFeatures],
 ) -> Iterator[DetectorResult]:
-    """`training` has degraded copies as a fit would. The published method is fitted on `clean`."""
+    """Yield each detector's figures. `training` has degraded copies, and `clean` has none."""
     tpr = info.calibration.tpr
     # No fold is new to a backbone that was trained on it, nor to the rest of its own group.
     seen = info.fit.backbone_saw_images or len(training.folds.one_group_classes)

@@ -1,4 +1,4 @@
-"""From a gate and sets of images to an evaluation."""
+"""Measuring a gate on sets of known and unknown images."""
 
 import os
 from collections.abc import Iterable, Iterator, Sequence

@@ -54,7 +54,7 @@ class KnownSet(KnownFigures):
 
 
 class UnknownFigures(BaseModel):
-    """`fpr` is at the detector's own threshold, if it has one."""
+    """The figures of some unknown images. `fpr` is at the detector's threshold, if it has one."""
 
     name: str
     images: int
@@ -73,7 +73,7 @@ class UnknownFigures(BaseModel):
 
 
 class UnknownSet(UnknownFigures):
-    """The class means are unweighted, which is how NINCO reports."""
+    """The figures of a set of unknown images. Its class means are unweighted, as NINCO's are."""
 
     class_mean_fpr95: float
     class_mean_auroc: float

@@ -66,7 +66,7 @@ def write_report(
 
 
 def _worst(sets: Sequence[ScoredImages], gate: Gate, *, accepted: bool) -> list[Mistake]:
-    """The images with this decision that lie farthest from the threshold."""
+    """Return the images with this decision that lie farthest from the threshold."""
     found, thresholds = [], gate.thresholds.own
     for each in sets:
         rows = np.flatnonzero(each.accepted(thresholds) == accepted)

@@ -24,7 +24,7 @@ MOST_PRINTED_CLASSES = 15
 
 
 class TextTable(NamedTuple):
-    """The first row is the heading. Rows of classes come worst first."""
+    """A table whose first row is its heading. Rows of classes are sorted with the worst first."""
 
     title: str
     rows: list[list[str]]

@@ -1,4 +1,4 @@
-"""`forward` on the workers of a Ray cluster, which must compute just as this machine does."""
+"""Computing features on the workers of a Ray cluster, exactly as this machine would."""
 
 import logging
 import math
@@ -148,7 +148,7 @@ def _located(file: Hashed | Path) -> Hashed | Path:
 
 
 def _check(address: str) -> None:
-    """Ray itself would wait for minutes, or take `local` as the wish to open a cluster's ports."""
+    """Refuse a bad address. Ray would wait for minutes, or start a new cluster for `local`."""
     if not (find_spec("ray") and find_spec("pyarrow")):
         raise OodgateError(f"{argument('ray')} needs Ray Data: pip install 'oodgate[ray]'")
     if address == "auto":
@@ -197,7 +197,7 @@ def _no_cluster(address: str, error: Exception) -> OodgateError:
 
 
 def _capacity(ray: Any, device: Device) -> tuple[int, int]:
-    """How many workers fit, and the cores of each."""
+    """Return how many workers fit on the cluster, and how many cores each gets."""
     unit = "GPU" if device == "cuda" else "CPU"
     nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
     if not (nodes := [node for node in nodes if min(node.get(unit, 0), node.get("CPU", 0)) >= 1]):

@@ -134,7 +134,7 @@ class Extractor:
         *,
         logits: bool,
     ) -> FileOutputs | None:
-        """The rows of all images that have one, in order. `compute` gives those not cached."""
+        """Return all readable images' outputs in order, calling `compute` for uncached ones."""
         filled = np.zeros(len(hashes), bool)
         tables: list[MappedRows] = []
 

@@ -21,7 +21,7 @@ logger = logging.getLogger(__name__)
 
 
 def computation(runtime: Runtime) -> dict[str, str]:
-    """What shapes a feature, apart from the image and the backbone."""
+    """Describe what shapes a feature, apart from the image and the backbone."""
     return {
         "runtime": runtime.name,
         "dtype": runtime.dtype,
@@ -32,7 +32,7 @@ def computation(runtime: Runtime) -> dict[str, str]:
 
 
 class FeatureCache:
-    """An entry holds many images' hashes, features and sketches, and perhaps their logits."""
+    """One backbone's cached outputs. Each entry holds those of many images, with their hashes."""
 
     def __init__(self, backbone: Backbone, runtime: Runtime) -> None:
         self._entries = CacheEntries(
@@ -43,7 +43,7 @@ class FeatureCache:
     def find(
         self, hashes: NDArray[np.uint64], *, logits: bool
     ) -> Iterator[tuple[Ints, FileOutputs]]:
-        """Places in `hashes`, which must be distinct, and their outputs. No place comes twice."""
+        """Yield the places in `hashes` that are cached, once each, with their outputs."""
         order = np.argsort(hashes)
         ranked, wanted = hashes[order], np.ones(len(hashes), bool)
 

@@ -42,7 +42,7 @@ class Hashed(NamedTuple):
     degraded: bool = False
 
     def read(self) -> bytes:
-        """The bytes that are checked are those that are decoded, so no other enters the cache."""
+        """Read the file and check its hash, so that no other content is cached under that hash."""
         content = read_file(self.path)
         if hash_bytes(content) != self.content_hash:
             raise ImageError("the file changed while it was in use")

@@ -18,7 +18,7 @@ ROWS_A_MOVE = 4096
 
 
 class MappedRows:
-    """Writes go through the file, where a full disk is an error; through a map it is a crash."""
+    """A table of rows. They are written to its file, since a full disk would crash a map."""
 
     def __init__(self, count: int, width: int) -> None:
         self._shape, self._row_bytes = (count, width), 4 * width
@@ -34,7 +34,7 @@ class MappedRows:
             self._file.write(np.ascontiguousarray(run).data)
 
     def finish(self, kept: Ints) -> NDArray[np.float32]:
-        """The rows at `kept`, which ascends, with the gaps between them closed."""
+        """Return the rows at the ascending places in `kept`, with the gaps between them closed."""
         moved = np.flatnonzero(kept != np.arange(len(kept)))
         for start in range(0, len(moved), ROWS_A_MOVE):
             places = moved[start : start + ROWS_A_MOVE]
@@ -57,7 +57,7 @@ def take_rows(array: NDArray[np.float32], rows: Ints) -> NDArray[np.float32]:
 
 
 def _scratch(size: int) -> IO[bytes]:
-    """A file without a name, which therefore goes with the process, however that ends."""
+    """Open a file without a name, which disappears with the process however that ends."""
     # The cache's disk first, because the temporary folder is often in memory.
     for folder in (cache.root(), None):
         file = None

@@ -85,7 +85,7 @@ def _accepted(gate: Gate, outputs: ImageOutputs) -> NDArray[np.bool_]:
 
 
 def class_findings(gate: Gate, held_out: ScoredImages, *, separate: bool) -> list[tuple[str, str]]:
-    """Classes with few images, often mislabelled or rejected, or absent from the calibration."""
+    """Name the classes that are thin, often mislabelled or rejected, or not calibrated on."""
     info, passed = gate.info, held_out.accepted(gate.thresholds.own)
     classes = held_out.dataset.classes(info.labels)
     thin, weak, absent, unjudged = [], [], [], 0
@@ -125,7 +125,7 @@ def class_findings(gate: Gate, held_out: ScoredImages, *, separate: bool) -> lis
 def fit_findings(
     info: GateInfo, dataset: Dataset, backbone: ResolvedBackbone
 ) -> list[tuple[str, str]]:
-    """Signs that the fit is not the one that was meant."""
+    """Name the signs that this is not the fit that the user meant."""
     findings = []
     if len(info.labels) == 1 and len({sample.path.parent for sample in dataset.samples}) > 1:
         advice = f"if the subfolders of {info.labels[0]} are the classes, fit that folder instead"

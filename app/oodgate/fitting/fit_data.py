@@ -85,7 +85,7 @@ class FitData:
         return None
 
     def require_enough(self, tpr: float, photos: int | None = None) -> None:
-        """`photos` is the number of fitted images, counting the versions of one photo once."""
+        """Refuse too few images. `photos` counts the fitted ones, a photo's versions as one."""
         checks.require_enough_to_calibrate(
             self.val or self.train, tpr, None if self.val else photos
         )

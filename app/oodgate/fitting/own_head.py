@@ -17,7 +17,7 @@ from oodgate.terminal import listing
 def candidate_orders(
     backbone: ResolvedBackbone, folders: list[str], labels_file: Path | None
 ) -> list[list[str]]:
-    """The orders that the head's classes may have; none where they are not the data's classes."""
+    """Return the orders that the head's classes may have, or none if it has other classes."""
     if labels_file:
         return [_read_labels(labels_file, backbone.head_size, folders)]
     if backbone.head_labels:
@@ -30,7 +30,7 @@ def candidate_orders(
 
 
 def _natural(name: str) -> list[int | str]:
-    """timm's order, without the seconds that importing it takes."""
+    """Return timm's sort key for a name, without the seconds that importing timm takes."""
     return [int(part) if part.isdecimal() else part for part in re.split(r"(\d+)", name.lower())]
 
 

@@ -67,7 +67,7 @@ def conclusion(info: GateInfo, faults: list[str]) -> str:
 
 
 def refuse_to_replace(path: Path, faults: list[str]) -> None:
-    """A running service would take up the new file at once."""
+    """Keep a faulty gate from replacing a file, which a running service would load at once."""
     if faults and path.exists() and path.stat().st_size:
         raise GateError(
             f"the new gate {', and '.join(faults)}, so {path} is left as it was: add images or use "

@@ -100,7 +100,7 @@ class TrainingSet:
         )
 
     def head_weights(self, backbone: Backbone) -> Head | None:
-        """The backbone's head, if it gives the labels and is one linear map of the features."""
+        """Return the backbone's head, if it gives the labels and is linear in the features."""
         if not (self.own_head and (weights := linear_head(backbone))):
             return None
         features, logits = (part[:CHECKED_ROWS] for part in self.train.outputs[:2])

@@ -29,7 +29,7 @@ UNREADABLE = (
 
 
 def example_gate_path() -> Path:
-    """A wheel holds `artifacts/` inside the package, and a checkout at its root."""
+    """Find the example gate, which is inside the package in a wheel, and at a checkout's root."""
     package = Path(__file__).resolve().parents[1]
     root = package if (package / "artifacts").is_dir() else package.parents[1]
     return root / "artifacts" / "clothing.safetensors"

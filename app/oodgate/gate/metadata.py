@@ -25,7 +25,7 @@ class HeadOptions(BaseModel):
 
 
 class CalibrationFigures(BaseModel):
-    """What the threshold came from. `dtype` is the float type whose noise it has seen."""
+    """How the threshold was set. `dtype` is the number type in which its scores were computed."""
 
     source: Literal["folds", "validation"]
     images: int

@@ -17,7 +17,7 @@ def thread_count() -> int:
 
 
 def thread_limit() -> int | None:
-    """The count, where it is fewer than the libraries would take by themselves."""
+    """Return the thread count if it is lower than the libraries would choose, or else None."""
     return count if (count := thread_count()) < _visible_cores() else None
 
 
@@ -30,7 +30,7 @@ def share_threads(processes: int) -> None:
 
 
 def cpu_quota(root: Path = Path("/")) -> int | None:
-    """The tightest quota of this process's control group and its parents, in whole cores."""
+    """Return the tightest CPU quota of this process's control groups, in whole cores."""
     groups: list[str] = []
     with suppress(OSError):
         groups = (root / "proc/self/cgroup").read_text().splitlines()

@@ -30,7 +30,7 @@ def core() -> Any:
 
 
 def cpu_float_types() -> list[FloatType]:
-    """The types that this CPU computes in natively, fastest first."""
+    """Return the float types that this CPU computes in natively, with the fastest first."""
     native = core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
     return [name for name in PRECISIONS if name.upper() in native]
 
@@ -60,7 +60,7 @@ def model_from_tensors(tensors: Tensors) -> Any:
 
 
 class OpenVinoRuntime:
-    """Each lane runs one image on its own share of the cores."""
+    """Runs a model on several lanes at once, each with one image and its share of the cores."""
 
     def __init__(self, model: Any, dtype: FloatType) -> None:
         settings = {

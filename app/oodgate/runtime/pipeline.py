@@ -119,7 +119,7 @@ class Pipeline:
         images: Iterable[ImageSource | Callable[[], Pixels]],
         finish: Callable[[ImageOutputs], T],
     ) -> Iterator[Future[T]]:
-        """A future for each image, in order, with a bounded number in progress."""
+        """Yield a future for each image in order, keeping a bounded number in progress."""
         ahead: deque[Future[T]] = deque()
         for image in images:
             ahead.append(self.submit(image, finish))
@@ -149,7 +149,7 @@ class Pipeline:
             self._lanes.submit(self._run_waiting)
 
     def _run_waiting(self) -> None:
-        """Called once for each job, so none is left behind; an earlier call may have taken it."""
+        """Run a batch of waiting images. Each image calls this once, so none is left behind."""
         jobs: list[_Job] = []
         batch: list[Pixels] = []
         with suppress(IndexError):

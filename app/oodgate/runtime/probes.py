@@ -21,7 +21,7 @@ LOWEST_INT8_COSINE = 0.97
 
 @dataclass(frozen=True, eq=False)
 class Probes:
-    """Encoded files and their features. Gates keep the files, so the drawing is free to change."""
+    """Drawn image files and their features. A gate keeps the files, so the drawing may change."""
 
     images: Sequence[bytes]
     features: NDArray[np.float32]

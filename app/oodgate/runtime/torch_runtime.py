@@ -22,7 +22,7 @@ CPU_SIZES = (1,)
 
 
 class TorchRuntime:
-    """`overflows` counts the images that half precision could not hold, and fp32 ran again."""
+    """Runs a model in torch. `overflows` counts the images that had to run again in fp32."""
 
     def __init__(
         self, network: Network, device: str, dtype: FloatType, sizes: Sequence[int] = CPU_SIZES

@@ -127,7 +127,7 @@ def _quantised(found: ResolvedBackbone, train: Dataset) -> tuple[ResolvedBackbon
 
 
 def _decoded(samples: list[Sample], backbone: Backbone) -> list[Pixels]:
-    """Unreadable files are left for the fit to report."""
+    """Decode the samples, and leave unreadable files for the fit to report."""
     images = []
     for sample in samples:
         try:
@@ -171,7 +171,7 @@ def cost_findings(
 
 
 def _sample(training_set: TrainingSet) -> Dataset:
-    """Images that the backbone has not learned, with enough of each class to fit on."""
+    """Pick images that the backbone has not learned, with enough of each class to fit on."""
     source = (training_set.val if training_set.backbone_saw_train else None) or training_set.train
     samples = source.dataset.subset(source.dataset.even_sample(len(source.sketches))).samples
     if not training_set.own_head:
