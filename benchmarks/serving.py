@@ -35,6 +35,7 @@ def parse(arguments: Sequence[str] | None = None) -> argparse.Namespace:
     add("--connections", nargs="+", type=int, default=[8, 1, 64])
     add("--backbones", nargs="+", default=BACKBONES)
     add("--stacks", nargs="+", choices=OURS + PEERS, default=OURS + PEERS)
+    add("--gates", nargs=2, type=Path, help="a default and a fast gate to serve, not fit")
     add("--device", choices=["cpu", "cuda"], default="cpu")
     add("--seconds", type=float, default=3, help="of one stack's turn")
     add("--rounds", type=int, default=3, help="of turns, for each table")
@@ -129,7 +130,9 @@ def compare(options: argparse.Namespace) -> None:
             if options.grid or (number, i, j).count(0) >= 2
         ]
         with tempfile.TemporaryDirectory() as folder:
-            launcher = Launcher(backbone, options.photos, options.device, Path(folder))
+            launcher = Launcher(
+                backbone, options.photos, options.device, Path(folder), options.gates
+            )
             uvloop.run(measure(launcher, cases, inputs, options))
 
 

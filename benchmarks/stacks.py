@@ -1,6 +1,7 @@
 """How to start oodgate and each peer, and the settings worth trying for each."""
 
 import sys
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
@@ -55,6 +56,7 @@ class Launcher:
     data: Path
     device: str
     folder: Path
+    given_gates: Sequence[Path] | None = None
 
     def server(self, stack: str, tuning: Tuning | None) -> Server:
         port, variables = free_port(), {"BACKBONE": self.backbone, "DEVICE": self.device}
@@ -78,14 +80,15 @@ class Launcher:
 
     @cached_property
     def _gate(self) -> Path:
-        return self._fit("plain")
+        return self.given_gates[0] if self.given_gates else self._fit("plain")
 
     @cached_property
     def _fast_gate(self) -> Path:
-        return self._fit("fast", "--fast")
+        return self.given_gates[1] if self.given_gates else self._fit("fast", "--fast")
 
     def _fit(self, name: str, *options: str) -> Path:
-        options += ("--backbone", self.backbone, "--device", self.device)
+        # Forced, since these few images would leave the backbone frozen.
+        options += ("--tune", "--backbone", self.backbone, "--device", self.device)
         return quick_gate(self.data, self.folder / f"{name}.safetensors", *options)
 
     @cached_property

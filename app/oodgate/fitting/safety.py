@@ -15,8 +15,9 @@ from oodgate_detectors.stats.arrays import Floats
 
 # The detectors that a fit picks by itself. One that is named runs as its authors defined it.
 GUARDED = ("mahalanobis++", "blend", "counterexamples")
-# Unrelated photos begin about this far along the way from a typical known image to typical noise.
-UNRELATED_FROM = 0.5
+# Unrelated photos begin about this far along the way from a typical known image to the strangest
+# tenth of the synthetic ones. The others may truly resemble a class, as smooth noise does a field.
+UNRELATED_FROM, STRANGEST_SHARE = 0.45, 0.1
 MOST_TPR_COST = 0.1
 MOST_SYNTHETIC_ACCEPTED = 0.33
 
@@ -31,7 +32,8 @@ def threshold_floor(
     """
     if scorer.detector.name not in GUARDED or shrinkage == 0:
         return -np.inf
-    typical, noise = np.median(known_scores), np.median(scorer.predict(synthetic.outputs)[0])
+    typical = np.median(known_scores)
+    noise = np.quantile(scorer.predict(synthetic.outputs)[0], STRANGEST_SHARE)
     highest = np.quantile(known_scores, min(1, 1 - tpr + MOST_TPR_COST))
     return float(min(typical + UNRELATED_FROM * (noise - typical), highest))
 

@@ -1,8 +1,8 @@
 """The constants of tuning. They are fixed, since small sets cannot tell good values from luck."""
 
-# The input's side, as a share of the backbone's own: 160 px for 224, and 144 px under `fast`.
-SIDE_SHARE, FAST_SIDE_SHARE = 5 / 7, 9 / 14
-LEAST_SIDE = 128
+# The input's side, as a share of the backbone's own: 160 px for 224, and 128 px under `fast`.
+SIDE_SHARE, FAST_SIDE_SHARE = 5 / 7, 4 / 7
+LEAST_SIDE = 112
 EPOCHS, BATCH = 5, 16
 RATE, HEAD_RATE = 1.5e-4, 2e-3
 LOGIT_SCALE = 10
