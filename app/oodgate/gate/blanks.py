@@ -13,7 +13,7 @@ from oodgate_detectors.stats.arrays import Floats
 
 BLANK_CONTRAST = 1.5
 COLOUR_STEP = 2
-# Tint is a colour less its brightness. The weaker a fitted tint, the nearer another has to be.
+# Tint is a colour less its brightness. The weaker two tints are, the nearer they have to be.
 SAME_BRIGHTNESS, SAME_TINT, SAME_TINT_SHARE = 28, 2, 0.5
 
 
@@ -40,6 +40,7 @@ class BlankRule:
     def _was_fitted(self, colour: NDArray[np.float32]) -> bool:
         brightness = self.colours.mean(axis=1)
         tints = self.colours - brightness[:, None]
-        gaps = np.abs(tints - (colour - colour.mean())).max(axis=1)
-        same_tint = gaps <= SAME_TINT + SAME_TINT_SHARE * np.abs(tints).max(axis=1)
+        tint = colour - colour.mean()
+        strengths = np.abs(tints).max(axis=1) + np.abs(tint).max()
+        same_tint = np.abs(tints - tint).max(axis=1) <= SAME_TINT + SAME_TINT_SHARE * strengths
         return bool((same_tint & (np.abs(brightness - colour.mean()) <= SAME_BRIGHTNESS)).any())

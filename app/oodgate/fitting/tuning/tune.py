@@ -30,7 +30,9 @@ from oodgate_detectors.training.training import StandIn
 HELD_OUT_IMAGES, MOST_HELD_OUT_FOLDS = 250, 3
 MOST_SPARED_SHARE = 0.25
 # The tuned backbone is dropped if it loses labels by this many standard errors.
-CLEARLY_WORSE = 1.3
+CLEARLY_WORSE = 2
+# `fast` may lose this share more, since the untuned fast backbone loses labels too, and is slower.
+FAST_LOSS = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,9 +65,9 @@ def tune_backbone(frozen: Basis, asked: FitOptions) -> Basis:
                 f"{after.mean():.1%} of {len(after)} held-out images rightly, against "
                 f"{before.mean():.1%} untuned"
             )
-            if asked.tune or before.sum() - after.sum() <= CLEARLY_WORSE * np.sqrt(
-                np.sum(before != after)
-            ):
+            chance = np.sqrt(np.sum(before != after))
+            tolerated = CLEARLY_WORSE * chance + (FAST_LOSS * len(after) if asked.fast else 0)
+            if asked.tune or before.sum() - after.sum() <= tolerated:
                 return replace(tuned, note=f"{tuned.note}; it labels {change}")
             reason = f"since the tuned one labelled {change}"
     if not frozen.backbone.frozen_because:
