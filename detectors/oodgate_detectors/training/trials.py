@@ -102,7 +102,7 @@ class Showing:
     def fpr_range(self) -> tuple[float, float]:
         """Where the FPR@95 of a few other classes of the same kind is likely to lie.
 
-        The range holds about nine times in ten from seven classes up, and less often below.
+        The range holds at least four times in five from seven classes up, and less often below.
         """
         # It is this wide because single classes spread from none accepted to all.
-        return max(0.0, self.fpr - 0.25), min(1.0, self.fpr + 0.3)
+        return max(0.0, self.fpr - 0.3), min(1.0, self.fpr + 0.3)

@@ -43,7 +43,7 @@ def test_unknown_keys_are_ignored(gate_file, tmp_path):
 @pytest.mark.parametrize(
     ("changes", "phrase"),
     [
-        ({"format_version": "2"}, "format version 2"),
+        ({"format_version": "3"}, "format version 3"),
         ({"detector": '{"name": "oracle"}'}, "unknown detector 'oracle'"),
         ({"labels": json.dumps(list("abcde"))}, "checksum"),
         ({"format": "pt"}, "not a gate"),

@@ -1,4 +1,4 @@
-"""Files of format version 1, which every later release must read. Never regenerate them.
+"""Files of each format version, which every later release must read. Never regenerate them.
 
 The gates hold a tiny ViT, trained on scikit-learn's copy of the UCI handwritten digits (Alpaydin
 and Kaynak), from which the images also come.
@@ -19,11 +19,15 @@ FOLDER = Path(__file__).parent / "v1"
 VERDICTS = json.loads((FOLDER / "verdicts.json").read_text())
 
 
-@pytest.mark.parametrize("name", ["plain", "own-head"])
-def test_a_gate_keeps_its_verdicts(name):
-    gate = Gate.load(FOLDER / f"{name}.safetensors", device="cpu")
-    for image, expected in VERDICTS[name].items():
-        found = gate.classify(FOLDER / image).model_dump()
+@pytest.mark.parametrize(
+    ("version", "name"), [(1, "plain"), (1, "own-head"), (2, "tuned"), (2, "counterexamples")]
+)
+def test_a_gate_keeps_its_verdicts(version, name):
+    folder = FOLDER.with_name(f"v{version}")
+    gate = Gate.load(folder / f"{name}.safetensors", device="cpu")
+    assert gate.info.format_version == version
+    for image, expected in json.loads((folder / "verdicts.json").read_text())[name].items():
+        found = gate.classify((folder.parent if "/" in image else folder) / image).model_dump()
         for field in ("label", "decision", "detector", "gate"):
             assert found[field] == expected[field]
         for field in ("score", "threshold", "confidence", "scores"):
