@@ -27,7 +27,7 @@ NEIGHBOUR = 10
 CLEAR_LEAD, WEAK_LEAD = 55, 35
 # Where nearly all of a set are copies, the rest are most likely copies that were missed.
 LEAST_SHARE_LEFT = 0.2
-USUAL_SPREAD, SPREAD_ROWS = 6, 100
+USUAL_SPREAD, SPREAD_ROWS = 5, 100
 COMPARED_PAIRS = 2**23
 # Comparing is quadratic, and the versions of a photo have names that sort together.
 MOST_GROUPED_ROWS = 4096

@@ -100,7 +100,7 @@ def test_stray_blank_frames_are_left_out_but_a_class_of_them_is_kept(tmp_path):
     assert {verdict.label for verdict in verdicts} == {"empty"}
     assert accepted_share(verdicts) >= 0.8
     # The backbone sees little difference between flat frames, so their colour has to tell.
-    grey = gate.classify(lens_cap(50, level=128), tpr=0.98)
+    grey = gate.classify(lens_cap(50, level=128), tpr=0.97)
     assert grey.score < grey.threshold
     assert grey.scores[grey.detector] == grey.score
 
