@@ -1,4 +1,4 @@
-"""TPR, accuracy and false accepts of the default fit, on sets that each hold train/ and test/."""
+"""The TPR of untuned gates under other ways of setting the threshold, on sets with two splits."""
 
 import numpy as np
 
@@ -47,7 +47,7 @@ def one_draw(data: ImageSet, gate: Fitted, seed: int) -> dict[str, float]:
     }
 
 
-def measure(data: ImageSet, others: list[ImageSet], draws: int) -> dict[str, float]:
+def measure(data: ImageSet, draws: int) -> dict[str, float]:
     gate = Fitted(data, data.train)
     classes = data.test.dataset.classes(gate.labels)
     figures = {"Accuracy": ScoredImages.of(data.test, gate.parts.scorer).right(gate.labels).mean()}
@@ -55,9 +55,6 @@ def measure(data: ImageSet, others: list[ImageSet], draws: int) -> dict[str, flo
         accepted = gate.accepted(data.test, per_class=per_class)
         by_class = np.bincount(classes, accepted) / np.bincount(classes)
         figures |= {f"TPR{suffix}": accepted.mean(), f"Weakest class{suffix}": by_class.min()}
-    if others:
-        far = [gate.accepted(images) for other in others for images in (other.train, other.test)]
-        figures["Other sets accepted"] = np.concatenate(far).mean()
     drawn = [one_draw(data, gate, seed) for seed in range(draws)]
     return figures | {name: np.mean([draw[name] for draw in drawn]) for name in drawn[0]}
 
@@ -65,9 +62,9 @@ def measure(data: ImageSet, others: list[ImageSet], draws: int) -> dict[str, flo
 def main() -> None:
     options = image_sets.parser(__doc__, draws=10).parse_args()
     sets = image_sets.load(options)
-    found = [measure(data, [s for s in sets if s is not data], options.draws) for data in sets]
+    found = [measure(data, options.draws) for data in sets]
     rows = [[name, *(f"{100 * each[name]:.1f}" for each in found)] for name in found[0]]
-    print_table("The default fit, %", ["", *(data.name for data in sets)], rows)
+    print_table("An untuned fit, %", ["", *(data.name for data in sets)], rows)
 
 
 if __name__ == "__main__":
