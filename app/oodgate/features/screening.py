@@ -24,7 +24,7 @@ PIXEL_BYTES, FEATURE_BYTES = slice(0, 32), slice(32, 64)
 # fixed limit would take the images of a fixed camera, which are all alike, for copies.
 NEIGHBOUR = 10
 # A clear lead of the pixels is enough. One of the features needs a weak lead of the pixels too.
-CLEAR_LEAD, WEAK_LEAD = 55, 35
+CLEAR_LEAD, WEAK_LEAD = 55, 47
 # Where nearly all of a set are copies, the rest are most likely copies that were missed.
 LEAST_SHARE_LEFT = 0.2
 USUAL_SPREAD, SPREAD_ROWS = 5, 100

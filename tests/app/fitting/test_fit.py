@@ -139,9 +139,9 @@ def test_a_copied_class_folder_does_not_vanish(tmp_path):
 
 
 def test_the_summary_doubts_a_wrapped_folder_and_an_unshrunk_small_fit(tmp_path):
-    write_digits(tmp_path / "images", 0, 15, [0, 1])
+    write_digits(tmp_path / "unzipped", 0, 15, [0, 1])
     summary = str(oodgate.fit(tmp_path, shrinkage=0, **SMALL))
-    assert "subfolders of images" in summary
+    assert "subfolders of unzipped" in summary
     assert "TPR may be far off" in summary
 
 

@@ -35,9 +35,10 @@ def test_a_killed_fit_resumes_and_the_next_computes_nothing(watched, train, gate
     assert not output.exists()
     watched.take("decoded")
 
-    for most in (190, 0):
+    # The killed fit had not begun on the 250 degraded copies.
+    for least, most in ((250 + 95, 250 + 190), (0, 0)):
         assert start_fit(train, output, watched).wait() == 0
-        assert most // 2 <= len(watched.take("decoded")) <= most
+        assert least <= len(watched.take("decoded")) <= most
         assert read_gate(output).info.gate == gate.info.gate
     assert not watched.take("torch")
 
