@@ -4,17 +4,15 @@ from collections import Counter
 from itertools import compress
 
 import numpy as np
-from numpy.typing import NDArray
 
 from oodgate.backbone.spec import ResolvedBackbone
 from oodgate.datasets.dataset import Dataset
 from oodgate.features.synthetic import SyntheticFeatures
-from oodgate.fitting.scored_images import ScoredImages
+from oodgate.fitting.scored_images import ScoredImages, accepted_by
 from oodgate.fitting.training_set import TrainingSet
 from oodgate.gate.gate import Gate
 from oodgate.gate.metadata import GateInfo
 from oodgate.options import argument
-from oodgate.runtime.interface import ImageOutputs
 from oodgate.terminal import listing
 from oodgate_detectors import Training, choose_detector, foresee
 
@@ -57,7 +55,7 @@ def outlier_findings(gate: Gate, training_set: TrainingSet) -> list[tuple[str, s
     count = len(training_set.outliers.dataset.samples)
     if gate.scorer.detector.learns_from_outliers:
         return [("Outliers", f"trained on {count}: measure it on unknown images of another kind")]
-    share = _accepted(gate, training_set.outliers.outputs).mean()
+    share = accepted_by(gate, training_set.outliers.outputs).mean()
     return [
         ("Outliers", f"{share:.1%} of {count} accepted; this detector does not learn from them")
     ]
@@ -66,7 +64,7 @@ def outlier_findings(gate: Gate, training_set: TrainingSet) -> list[tuple[str, s
 def synthetic_findings(
     gate: Gate, synthetic: SyntheticFeatures, held_out: ScoredImages
 ) -> list[tuple[str, str]]:
-    accepted = _accepted(gate, synthetic.outputs)
+    accepted = accepted_by(gate, synthetic.outputs)
     sizes, through = Counter(synthetic.sets), Counter(compress(synthetic.sets, accepted))
     if through:
         names = ", ".join(f"{name} ({count} of {sizes[name]})" for name, count in through.items())
@@ -78,10 +76,6 @@ def synthetic_findings(
         text = "the threshold is above the strangest known images, to keep unrelated ones out"
         findings.append(("Raised", text))
     return findings
-
-
-def _accepted(gate: Gate, outputs: ImageOutputs) -> NDArray[np.bool_]:
-    return ScoredImages(*gate.scorer.predict(outputs)).accepted(gate.thresholds.own)
 
 
 def class_findings(gate: Gate, held_out: ScoredImages, *, separate: bool) -> list[tuple[str, str]]:

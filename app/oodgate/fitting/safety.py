@@ -6,7 +6,7 @@ import numpy as np
 
 from oodgate.errors import GateError
 from oodgate.features.synthetic import BLANK_SETS, SyntheticFeatures
-from oodgate.fitting.scored_images import ScoredImages
+from oodgate.fitting.scored_images import accepted_by
 from oodgate.gate.gate import Gate
 from oodgate.gate.metadata import GateInfo
 from oodgate.gate.scorer import Scorer
@@ -41,7 +41,7 @@ def threshold_floor(
 def faults_of(gate: Gate, synthetic: SyntheticFeatures) -> list[str]:
     """Return what makes the gate unfit to serve, each as a clause that follows "it"."""
     info, faults = gate.info, []
-    accepted = ScoredImages(*gate.scorer.predict(synthetic.outputs)).accepted(gate.thresholds.own)
+    accepted = accepted_by(gate, synthetic.outputs)
     # With the rule, a blank frame gets through only if the gate was fitted on such frames.
     if not gate.scorer.blanks and accepted[np.isin(synthetic.sets, BLANK_SETS)].any():
         faults.append("accepts blank frames")

@@ -9,10 +9,12 @@ from numpy.typing import NDArray
 
 from oodgate.datasets.dataset import Dataset
 from oodgate.features.extractor import ImageFeatures
+from oodgate.gate.gate import Gate
 from oodgate.gate.metadata import CalibrationFigures
 from oodgate.gate.scorer import Scorer
 from oodgate.gate.thresholds import CalibrationSet, Thresholds, is_accepted
 from oodgate.options import NumberType
+from oodgate.runtime.interface import ImageOutputs
 from oodgate_detectors import share
 from oodgate_detectors.stats.arrays import Floats, Ints
 
@@ -74,3 +76,8 @@ class ScoredImages:
             expected_tpr_interval=(low, high),
             accuracy=float(self.right(labels).mean()),
         )
+
+
+def accepted_by(gate: Gate, outputs: ImageOutputs) -> NDArray[np.bool_]:
+    """Say which images the gate accepts at its own TPR."""
+    return ScoredImages(*gate.scorer.predict(outputs)).accepted(gate.thresholds.own)
